@@ -46,6 +46,7 @@ __all__ = [
     "Session",
     "StaleHandle",
     "Tensor",
+    "Timing",
     "VersionMismatch",
     "build",
     "connect",
@@ -60,6 +61,7 @@ _HOMES = {
     "Module": "module.module",
     "Session": "session.session",
     "Tensor": "session.tensor",
+    "Timing": "session.timing",
     "build": "toolchain.firmware",
     "connect": "targets",
     "device_name": "session.device_types",
@@ -72,6 +74,7 @@ if TYPE_CHECKING:
     from microrpc.session.function import Function
     from microrpc.session.session import Session
     from microrpc.session.tensor import Tensor
+    from microrpc.session.timing import Timing
     from microrpc.targets import connect
     from microrpc.toolchain.firmware import Firmware, build
 else:

@@ -16,6 +16,9 @@ MAY_IMPORT = {
     "session": {"protocol", "transport"},
     "toolchain": {"protocol", "transport"},
     "module": {"protocol", "session", "toolchain"},
+    "model": {"module", "protocol", "session", "toolchain"},
+    "farm": {"transport"},
+    "tuning": {"farm", "module", "session", "targets", "toolchain"},
 }
 
 
@@ -66,7 +69,7 @@ def test_imports_point_one_way(layer):
             names += [node.module] if isinstance(node, ast.ImportFrom) else []
             for package, _, rest in (name.partition(".") for name in names):
                 assert package != "microrpc" or rest.partition(".")[0] in allowed, path
-                assert package != "numpy" or layer in ("session", "module"), path
+                assert package != "numpy" or "session" in allowed, path
 
 
 def test_every_exported_name_exists_and_every_error_is_ours():
