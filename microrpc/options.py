@@ -19,3 +19,11 @@ def check_at_least(name: str, value: object, least: int) -> int:
     if operator.index(value) < least:
         raise ValueError(f"{name} must be at least {least}, not {value}")
     return operator.index(value)
+
+
+def check_milliseconds(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number of milliseconds, not {type(value).__name__}")
+    if not 0 <= float(value) < float("inf"):
+        raise ValueError(f"{name} must be 0 or more milliseconds, not {value}")
+    return float(value)

@@ -69,14 +69,15 @@ static void start_pll(void)
     PRCI_PLLCFG |= PLLCFG_SEL;
 }
 
-/* Some releases of QEMU run the timer at 10 MHz. It then moves between most pairs of reads. */
+/* Some releases of QEMU run the timer at 10 MHz. */
 static uint32_t find_timer_hz(void)
 {
-    unsigned moves = 0;
-    for (unsigned i = 0; mrpc_board_emulated() && i < 256; i++) {
-        moves += mrpc_riscv_time() != mrpc_riscv_time();
+    uint64_t start = mrpc_riscv_time();
+    uint64_t later = mrpc_riscv_cycles() + MRPC_RISCV_EMULATED_CYCLES_PER_SECOND / 10000;
+    while (mrpc_riscv_cycles() < later) {
     }
-    return moves > 64 ? OLD_QEMU_TIMER_HZ : TIMER_HZ;
+    bool fast = mrpc_riscv_time() - start >= OLD_QEMU_TIMER_HZ / 10000 / 2;
+    return mrpc_board_emulated() && fast ? OLD_QEMU_TIMER_HZ : TIMER_HZ;
 }
 
 static void uart_interrupt(void)
@@ -115,6 +116,12 @@ void mrpc_board_write(void *context, const uint8_t *data, size_t size)
 void mrpc_board_sleep_ms(uint32_t milliseconds)
 {
     mrpc_riscv_sleep_ms(milliseconds, timer_hz);
+}
+
+void mrpc_board_start_timer(mrpc_server *server, mrpc_timer *timer)
+{
+    (void)server;
+    mrpc_riscv_start_timer(timer, CORE_HZ);
 }
 
 /* The watchdog is the chip's only way to reset itself, and not every QEMU has it. */

@@ -1,5 +1,5 @@
 /* The micro:bit v1: an nRF51822 on its 16 MHz crystal, with UART0 wired to the USB interface chip.
- * The nRF51 has no SysTick, so TIMER0 times the sleeps. */
+ * The nRF51 has no SysTick, so TIMER0 times sleeps and functions. */
 #include "cortex_m.h"
 
 #define CLOCK_TASKS_HFCLKSTART MRPC_REGISTER(0x40000000u)
@@ -32,17 +32,24 @@
 #define TIMER_IRQ 8u
 #define TIMER(offset) MRPC_REGISTER(0x40008000u + (offset))
 #define TIMER_TASKS_START TIMER(0x000)
-#define TIMER_TASKS_STOP TIMER(0x004)
-#define TIMER_TASKS_CLEAR TIMER(0x00c)
-#define TIMER_EVENTS_COMPARE0 TIMER(0x140)
+#define TIMER_TASKS_CAPTURE(channel) TIMER(0x040 + 4u * (channel))
+#define TIMER_EVENTS_COMPARE(channel) TIMER(0x140 + 4u * (channel))
 #define TIMER_INTENSET TIMER(0x304)
 #define TIMER_BITMODE TIMER(0x508)
 #define TIMER_PRESCALER TIMER(0x510)
-#define TIMER_CC0 TIMER(0x540)
-#define TIMER_INTEN_COMPARE0 (1u << 16)
+#define TIMER_CC(channel) TIMER(0x540 + 4u * (channel))
+#define TIMER_INTEN_COMPARE(channel) (1u << (16 + (channel)))
 #define TIMER_32_BITS 3u
-#define TIMER_TICKS_PER_MS 16000u
+#define TIMER_HZ 16000000u
 #define TIMER_LONGEST_MS 100000u
+#define LAP_COUNTS (1u << 30)
+
+/* The timer runs freely, and each use of it has a channel. */
+enum {
+    SLEEP,
+    READ,
+    LAP
+};
 
 static mrpc_server *receiver;
 static volatile bool timer_expired;
@@ -55,23 +62,28 @@ static void uart_interrupt(void)
     }
 }
 
-static void timer_interrupt(void)
+static uint32_t capture(unsigned channel)
 {
-    if (TIMER_EVENTS_COMPARE0) {
-        TIMER_TASKS_STOP = 1;
-        TIMER_EVENTS_COMPARE0 = 0;
-        timer_expired = true;
-    }
+    TIMER_TASKS_CAPTURE(channel) = 1;
+    return TIMER_CC(channel);
 }
 
-static void start_timer(uint32_t milliseconds)
+static void set_alarm(unsigned channel, uint32_t counts)
 {
-    TIMER_TASKS_STOP = 1;
-    TIMER_TASKS_CLEAR = 1;
-    TIMER_CC0 = milliseconds * TIMER_TICKS_PER_MS;
-    TIMER_EVENTS_COMPARE0 = 0;
-    timer_expired = false;
-    TIMER_TASKS_START = 1;
+    TIMER_CC(channel) = capture(READ) + counts;
+    TIMER_EVENTS_COMPARE(channel) = 0;
+}
+
+static void timer_interrupt(void)
+{
+    if (TIMER_EVENTS_COMPARE(SLEEP)) {
+        TIMER_EVENTS_COMPARE(SLEEP) = 0;
+        timer_expired = true;
+    }
+    if (TIMER_EVENTS_COMPARE(LAP)) {
+        set_alarm(LAP, LAP_COUNTS);
+        mrpc_timer_lap(receiver);
+    }
 }
 
 void mrpc_board_init(mrpc_server *server)
@@ -96,9 +108,10 @@ void mrpc_board_init(mrpc_server *server)
 
     TIMER_BITMODE = TIMER_32_BITS;
     TIMER_PRESCALER = 0;
-    TIMER_INTENSET = TIMER_INTEN_COMPARE0;
+    TIMER_INTENSET = TIMER_INTEN_COMPARE(SLEEP) | TIMER_INTEN_COMPARE(LAP);
     mrpc_cortex_m_attach(TIMER_IRQ, timer_interrupt);
-    start_timer(1); /* QEMU offers no input until a timer has been started */
+    TIMER_TASKS_START = 1;
+    mrpc_board_sleep_ms(1); /* QEMU offers no input until a timer has woken it */
 }
 
 void mrpc_board_write(void *context, const uint8_t *data, size_t size)
@@ -116,8 +129,21 @@ void mrpc_board_sleep_ms(uint32_t milliseconds)
 {
     while (milliseconds != 0) {
         uint32_t step = milliseconds < TIMER_LONGEST_MS ? milliseconds : TIMER_LONGEST_MS;
-        start_timer(step);
+        set_alarm(SLEEP, step * (TIMER_HZ / 1000));
+        timer_expired = false;
         mrpc_cortex_m_sleep_until(&timer_expired);
         milliseconds -= step;
     }
+}
+
+static uint64_t read_counter(void)
+{
+    return capture(READ);
+}
+
+void mrpc_board_start_timer(mrpc_server *server, mrpc_timer *timer)
+{
+    (void)server;
+    set_alarm(LAP, LAP_COUNTS);
+    mrpc_mcu_use_counter(timer, read_counter, 32, TIMER_HZ, TIMER_HZ);
 }

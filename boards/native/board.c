@@ -106,6 +106,22 @@ void mrpc_board_sleep_ms(uint32_t milliseconds)
     }
 }
 
+static uint64_t read_nanoseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
+}
+
+void mrpc_board_start_timer(mrpc_server *server, mrpc_timer *timer)
+{
+    (void)server;
+    timer->read = read_nanoseconds;
+    timer->bits = 64;
+    timer->unit = MRPC_UNIT_NS;
+    timer->counts_per_second = timer->ticks_per_second = 1000000000u;
+}
+
 bool mrpc_board_emulated(void)
 {
     return true;

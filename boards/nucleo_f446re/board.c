@@ -11,6 +11,7 @@
 #define RCC_CFGR RCC(0x08)
 #define RCC_AHB1ENR RCC(0x30)
 #define RCC_APB1ENR RCC(0x40)
+#define RCC_DCKCFGR RCC(0x8c)
 #define CR_PLLON (1u << 24)
 #define CR_PLLRDY (1u << 25)
 /* HSI / M 8 = 2 MHz, x N 168 = 336 MHz, / P 2 = 168 MHz; Q 7 and R 2 are unused but legal. */
@@ -20,7 +21,18 @@
 #define CFGR_SWS (3u << 2)
 #define CFGR_SWS_PLL (2u << 2)
 #define AHB1ENR_GPIOA (1u << 0)
+#define APB1ENR_TIM2 (1u << 0)
 #define APB1ENR_USART2 (1u << 17)
+#define DCKCFGR_TIMPRE (1u << 24) /* timers count the core's clock, with APB1 at up to / 4 */
+
+#define TIM2(offset) MRPC_REGISTER(0x40000000u + (offset))
+#define TIM2_CR1 TIM2(0x00)
+#define TIM2_EGR TIM2(0x14)
+#define TIM2_CNT TIM2(0x24)
+#define TIM2_PSC TIM2(0x28)
+#define TIM2_ARR TIM2(0x2c)
+#define QEMU_TIM2_HZ 1000000000u
+#define QEMU_TIM2_DIVISOR 16u
 
 #define FLASH_ACR MRPC_REGISTER(0x40023c00u)
 #define ACR_LATENCY 15u
@@ -115,4 +127,25 @@ void mrpc_board_write(void *context, const uint8_t *data, size_t size)
 void mrpc_board_sleep_ms(uint32_t milliseconds)
 {
     mrpc_cortex_m_sleep_ms(milliseconds, core_hz);
+}
+
+static uint64_t read_counter(void)
+{
+    return TIM2_CNT;
+}
+
+/* TIM2, and not the core's own cycle counter, which stops in sleep and which QEMU lacks. */
+void mrpc_board_start_timer(mrpc_server *server, mrpc_timer *timer)
+{
+    bool emulated = mrpc_board_emulated();
+    RCC_DCKCFGR |= DCKCFGR_TIMPRE;
+    RCC_APB1ENR |= APB1ENR_TIM2;
+    (void)RCC_APB1ENR;
+    TIM2_PSC = emulated ? QEMU_TIM2_DIVISOR - 1 : 0;
+    TIM2_ARR = UINT32_MAX;
+    TIM2_EGR = 1; /* load the prescaler */
+    TIM2_CR1 = 1;
+    uint32_t hz = emulated ? QEMU_TIM2_HZ / QEMU_TIM2_DIVISOR : core_hz;
+    mrpc_mcu_use_counter(timer, read_counter, 32, hz, core_hz);
+    mrpc_cortex_m_lap_on_systick(server);
 }

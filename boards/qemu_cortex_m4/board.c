@@ -3,6 +3,8 @@
 
 #define CORE_HZ 25000000u
 
+#define FPGA_COUNTER MRPC_REGISTER(0x40028018u) /* runs from reset */
+
 #define UART_RX_IRQ 0u
 #define UART_DATA MRPC_REGISTER(0x40004000u)
 #define UART_STATE MRPC_REGISTER(0x40004004u)
@@ -45,4 +47,15 @@ void mrpc_board_write(void *context, const uint8_t *data, size_t size)
 void mrpc_board_sleep_ms(uint32_t milliseconds)
 {
     mrpc_cortex_m_sleep_ms(milliseconds, CORE_HZ);
+}
+
+static uint64_t read_counter(void)
+{
+    return FPGA_COUNTER;
+}
+
+void mrpc_board_start_timer(mrpc_server *server, mrpc_timer *timer)
+{
+    mrpc_mcu_use_counter(timer, read_counter, 32, CORE_HZ, CORE_HZ);
+    mrpc_cortex_m_lap_on_systick(server);
 }

@@ -53,6 +53,12 @@ void mrpc_board_sleep_ms(uint32_t milliseconds)
     mrpc_riscv_sleep_ms(milliseconds, TIMER_HZ);
 }
 
+void mrpc_board_start_timer(mrpc_server *server, mrpc_timer *timer)
+{
+    (void)server;
+    mrpc_riscv_start_timer(timer, MRPC_RISCV_EMULATED_CYCLES_PER_SECOND);
+}
+
 void mrpc_board_reset(void *context)
 {
     (void)context;

@@ -5,6 +5,9 @@
 #define PERIPHERAL_HZ 25000000u
 #define BAUD 115200u
 
+#define FPGA_COUNTER MRPC_REGISTER(0x59302018u) /* runs from reset */
+#define FPGA_COUNTER_HZ 20000000u
+
 /* The core boots in the secure state and stays there, so this is UART0's secure alias. */
 #define UART_BASE 0x59303000u
 #define UART_RX_IRQ 33
@@ -56,4 +59,15 @@ void mrpc_board_write(void *context, const uint8_t *data, size_t size)
 void mrpc_board_sleep_ms(uint32_t milliseconds)
 {
     mrpc_cortex_m_sleep_ms(milliseconds, CORE_HZ);
+}
+
+static uint64_t read_counter(void)
+{
+    return FPGA_COUNTER;
+}
+
+void mrpc_board_start_timer(mrpc_server *server, mrpc_timer *timer)
+{
+    mrpc_mcu_use_counter(timer, read_counter, 32, FPGA_COUNTER_HZ, CORE_HZ);
+    mrpc_cortex_m_lap_on_systick(server);
 }

@@ -46,6 +46,16 @@ bool mrpc_arguments_ok(mrpc_server *server)
     return stub->arguments_ok(server);
 }
 
+uint32_t mrpc_begin_runs(mrpc_server *server)
+{
+    return stub->begin_runs(server, __builtin_dwarf_cfa());
+}
+
+void mrpc_end_runs(mrpc_server *server)
+{
+    stub->end_runs(server);
+}
+
 void mrpc_give(mrpc_server *server, const void *value, size_t size)
 {
     stub->give(server, value, size);

@@ -36,6 +36,8 @@ typedef struct {
     void (*console)(const char *text, size_t size);
     void (*raise)(const mrpc_trap *trap);
     void *(*find_symbol)(const char *name); /* in a host process's C library; else NULL */
+    uint32_t (*begin_runs)(mrpc_server *server, const void *stack_top);
+    void (*end_runs)(mrpc_server *server);
 } mrpc_services;
 
 typedef void mrpc_module_entry(mrpc_server *server, const mrpc_services *services, void *heap,

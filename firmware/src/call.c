@@ -1,7 +1,7 @@
 /* Run functions, at most once each, and keep the result for a host that did not hear it. */
 #include "internal.h"
 
-static const mrpc_function *find_function(const mrpc_server *server, uint32_t index)
+const mrpc_function *mrpc_find_function(const mrpc_server *server, uint32_t index)
 {
     for (const mrpc_function *const *table = server->config->tables; *table; table++) {
         for (const mrpc_function *function = *table; function->signature; function++) {
@@ -41,6 +41,30 @@ bool mrpc_arguments_ok(mrpc_server *server)
         return false;
     }
     return true;
+}
+
+uint32_t mrpc_begin_runs_at(mrpc_server *server, const void *stack_top)
+{
+    return server->stopwatch ? server->stopwatch(server, MRPC_RUNS_BEGIN, stack_top) : 1;
+}
+
+#ifdef __GNUC__
+__attribute__((noinline)) uint32_t mrpc_begin_runs(mrpc_server *server)
+{
+    return mrpc_begin_runs_at(server, __builtin_dwarf_cfa());
+}
+#else
+uint32_t mrpc_begin_runs(mrpc_server *server)
+{
+    return mrpc_begin_runs_at(server, NULL);
+}
+#endif
+
+void mrpc_end_runs(mrpc_server *server)
+{
+    if (server->stopwatch) {
+        server->stopwatch(server, MRPC_RUNS_END, NULL);
+    }
 }
 
 void mrpc_give(mrpc_server *server, const void *value, size_t size)
@@ -84,7 +108,7 @@ bool mrpc_serve_call(mrpc_server *server, uint8_t kind)
     if (kind == MRPC_STAGED) {
         unstage(server);
     }
-    const mrpc_function *function = find_function(server, mrpc_read_varint(server));
+    const mrpc_function *function = mrpc_find_function(server, mrpc_read_varint(server));
     uint32_t count = kind == MRPC_CALL ? 1 : mrpc_read_varint(server);
     if (server->malformed || !function || count == 0 || count > server->capacity) {
         return false;
@@ -103,6 +127,7 @@ bool mrpc_serve_call(mrpc_server *server, uint8_t kind)
             function->thunk(server);
         }
     } while (server->result_kind == MRPC_OK && ++server->call_index < count);
+    server->stopwatch = NULL;
     server->calling = false;
     return true;
 }

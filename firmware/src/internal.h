@@ -54,6 +54,17 @@ uint8_t mrpc_serve_copy(mrpc_server *server, uint8_t kind, size_t *answer_size);
 /* describe.c: copy what exists of a range of the description, and return its whole size. */
 size_t mrpc_describe(const mrpc_server *server, uint8_t *out, size_t offset, size_t size);
 
+/* What mrpc_server.stopwatch is told of. It is set only while a function is timed. */
+enum {
+    MRPC_RUNS_BEGIN,
+    MRPC_RUNS_END,
+    MRPC_INTERRUPT_BEGIN,
+    MRPC_INTERRUPT_END
+};
+
+/* call.c: NULL if the tables have no such row. */
+const mrpc_function *mrpc_find_function(const mrpc_server *server, uint32_t index);
+
 /* call.c: serve CALL, MAP or STAGED. Unless it returns false, the result holds the answer. */
 bool mrpc_serve_call(mrpc_server *server, uint8_t kind);
 

@@ -100,6 +100,9 @@ static void finish_frame(mrpc_server *server)
 
 void mrpc_receive(mrpc_server *server, uint8_t byte)
 {
+    if (server->stopwatch) {
+        server->stopwatch(server, MRPC_INTERRUPT_BEGIN, NULL);
+    }
     if (byte != 0) {
         if (server->arriving_size == 1) {
             server->arriving_kind = byte; /* never 0, so COBS leaves it after its first code */
@@ -114,6 +117,9 @@ void mrpc_receive(mrpc_server *server, uint8_t byte)
         server->arriving_size = 0;
         server->arriving_kind = 0;
         server->arriving_overflowed = false;
+    }
+    if (server->stopwatch) {
+        server->stopwatch(server, MRPC_INTERRUPT_END, NULL);
     }
 }
 

@@ -47,6 +47,9 @@
 #define MRPC_SPACE_DESCRIPTION 1u
 #define MRPC_SPACE_FIRST_REGION 2u
 
+/* The most calls of an empty function that `.time` makes. */
+#define MRPC_EMPTY_RUNS 1024u
+
 #define MRPC_HEADER_SIZE 2u
 #define MRPC_CRC_SIZE 4u
 #define MRPC_MAX_VARINT_SIZE 5u

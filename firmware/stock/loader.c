@@ -62,8 +62,9 @@ static void *find_symbol(const char *name)
 static void start(mrpc_server *server)
 {
     static const mrpc_services services = {
-        sizeof services, mrpc_take,    mrpc_arguments_ok, mrpc_give,   mrpc_fail,
-        mrpc_format,     mrpc_console, mrpc_raise,        find_symbol,
+        sizeof services, mrpc_take,          mrpc_arguments_ok, mrpc_give,
+        mrpc_fail,       mrpc_format,        mrpc_console,      mrpc_raise,
+        find_symbol,     mrpc_begin_runs_at, mrpc_end_runs,
     };
     uintptr_t entry = take_address(server);
     uintptr_t code = take_address(server);

@@ -19,9 +19,11 @@
 
 static uint8_t buffer[MRPC_BUFFER_SIZE(MRPC_PACKET_SIZE, MRPC_RX_BUFFER)];
 static const mrpc_function *const tables[] = {
-    mrpc_stock_functions, mrpc_loader_functions, mrpc_user_functions, mrpc_c_functions, NULL,
+    mrpc_stock_functions, mrpc_loader_functions, mrpc_timer_functions,
+    mrpc_user_functions,  mrpc_c_functions,      NULL,
 };
 static mrpc_server server;
+static mrpc_timer timer = {.start = mrpc_board_start_timer};
 static bool started;
 
 static const mrpc_config config = {
@@ -40,6 +42,7 @@ static const mrpc_config config = {
     .on_busy_probe = mrpc_report_busy,
     .run = mrpc_recovery_run,
     .abort_call = mrpc_arch_abort_call,
+    .timer = &timer,
 };
 
 /* A constructor runs before there is a UART to print to. */
@@ -56,6 +59,7 @@ int main(void)
         return 1;
     }
     mrpc_board_init(&server);
+    timer.stack_limit = (void *)mrpc_arch_stack_limit();
     started = true;
     for (;;) {
         mrpc_poll(&server);

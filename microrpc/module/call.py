@@ -49,6 +49,7 @@ class CCall:
         self._outputs: list[tuple[Copy, bytearray]] = []
         """Host data that C may write to, and what its copy holds afterwards."""
         self.returned: Struct | None = None
+        self._copy_back = True
 
         check_count(prototype, len(prototype.parameters), len(values))
         self._parts = [
@@ -126,8 +127,9 @@ class CCall:
         self.owners += data.kept.values()
         return buffer
 
-    def stage(self) -> tuple[list[Span], bytes, list[Span]]:
+    def stage(self, copy_back: bool = True) -> tuple[list[Span], bytes, list[Span]]:
         """Find room on the device. Return the writes, the packed arguments and the reads."""
+        self._copy_back = copy_back
         writes, copies = [], []
         for buffer in self._buffers.values():
             data = buffer.data.array.tobytes() + GUARD * buffer.writable
@@ -153,9 +155,11 @@ class CCall:
             self.owners.append(owner)
             self._watch(self.returned)
             packed = self._address(address) + packed
-        reads = [
-            c.owner.span(c.address, len(after), memoryview(after)) for c, after in self._outputs
-        ]
+        reads = []
+        for copy, after in self._outputs:
+            wanted = memoryview(after)[0 if copy_back else -len(GUARD) :]
+            start = copy.address + len(after) - len(wanted)
+            reads.append(copy.owner.span(start, len(wanted), wanted))
         return writes, packed, reads + [span for watch in self._watches for span in watch.reads()]
 
     def conclude(self, home: Owner, address: int | None, doing: str) -> Pointer | String | None:
@@ -180,7 +184,11 @@ class CCall:
                     "overrun",
                     start + array.nbytes,
                 )
-            if data.original is None and after[: array.nbytes] != array.tobytes():
+            if (
+                self._copy_back
+                and data.original is None
+                and after[: array.nbytes] != array.tobytes()
+            ):
                 advice = "Pass a writable array, a bytearray or a Tensor."
                 raise _fault(
                     f"{doing}: it changed {name}, which is read-only. {advice}",
@@ -188,7 +196,7 @@ class CCall:
                     start,
                 )
         for (_, data, _, _), after in self._outputs:
-            if data.original is not None:
+            if self._copy_back and data.original is not None:
                 array = data.array
                 data.original[...] = np.frombuffer(after, array.dtype, array.size).reshape(
                     array.shape

@@ -2,9 +2,10 @@
 
 import base64
 import binascii
+import contextlib
 import json
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -104,16 +105,32 @@ class CFunction(Function):
             if job.result_kind != m.OK:
                 raise self._failure(job, 1, timeout)
 
-            home = self._home or Owner.allocate(remote, 0, 0, "")[0]
             (value,) = self._results(job, 1)
             result = self._prototype.result.type
-            address = value if result.kind == "pointer" else None
-            handle = call.conclude(home, address, f"{self._doing} on {remote.link.transport.name}")
+            handle = self._conclude(call, value if result.kind == "pointer" else None)
             return (
                 handle if result.kind == "pointer" else call.returned if result.is_record else value
             )
         finally:
             call.release()
+
+    @contextlib.contextmanager
+    def _staged(self, call: CCall) -> Iterator[bytes]:
+        remote = self._remote
+        try:
+            writes, packed, reads = call.stage(copy_back=False)
+            if writes:
+                remote.run(Job(writes), self._doing, sum(span.size for span in writes))
+            yield self._prefix + packed
+            if reads:
+                remote.run(Job(reads=reads), self._doing)
+            self._conclude(call, None)
+        finally:
+            call.release()
+
+    def _conclude(self, call: CCall, address: int | None) -> object:
+        home = self._home or Owner.allocate(self._remote, 0, 0, "")[0]
+        return call.conclude(home, address, f"{self._doing} on {self._remote.link.transport.name}")
 
     def _results(self, job: Job, calls: int) -> list[Any]:
         if len(job.result) != calls * self._result_size:

@@ -203,8 +203,8 @@ class Engine:
     def _expect_answers(self, now: float) -> None:
         pacer = self._pacer
         patience = pacer.patience
-        if self._watchdog.call is not None and patience < _CALL_PATIENCE:
-            patience = _CALL_PATIENCE
+        if (call := self._watchdog.call) is not None:
+            patience = max(patience, _LONGEST_PROBE_INTERVAL if call.timed else _CALL_PATIENCE)
         line_time = (self._bytes_ahead + self._bytes_owed) / pacer.rate
         self._answer_due = now + line_time
         self._probe_interval = patience / 2

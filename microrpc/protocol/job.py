@@ -51,6 +51,8 @@ class Call(NamedTuple):
     """Of all the calls together, at most."""
     timeout: float
     """Seconds that each may run."""
+    timed: bool = False
+    """Whether it should be probed as little as can be."""
 
 
 Request = tuple[int, bytes, int, Span | None]
@@ -137,7 +139,7 @@ class Job:
 
     def _call_request(self, chunk: int, room: int, call_id: int) -> Request | None:
         assert self.call is not None
-        function, repeats, arguments, result_size, _ = self.call
+        function, repeats, arguments, result_size = self.call[:4]
         if self._staged_size:
             kind, body = m.STAGED, m.varint(self._staged_size)
         elif repeats == 1:

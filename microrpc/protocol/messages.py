@@ -45,6 +45,9 @@ SPACE_CALL: Final = 0
 SPACE_DESCRIPTION: Final = 1
 SPACE_FIRST_REGION: Final = 2
 
+# The most calls of an empty function that `.time` makes.
+EMPTY_RUNS: Final = 1024
+
 HEADER_SIZE: Final = 2
 CRC_SIZE: Final = 4
 MAX_VARINT_SIZE: Final = 5

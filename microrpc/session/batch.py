@@ -97,13 +97,18 @@ class Batch:
 
     def run(self, doing: str, timeout: float) -> Job:
         """Copy the arrays in, make the calls, and fetch the outputs if all succeed."""
-        writes = [stand_in.span(stand_in.array) for stand_in in self._stand_ins.values()]
-        reads = self._reads(self.calls)
+        writes, reads = self._writes(), self._reads(self.calls)
         result_size = self.calls * self._result_size
         call = Call(self._function, self.calls, bytes(self._packed), result_size, timeout)
         job = Job(writes, call, reads)
         self._remote.run(job, doing, sum(span.size for span in writes + reads))
         return job
+
+    def upload(self, doing: str) -> bytes:
+        """Only copy the arrays in, and return the packed arguments."""
+        if writes := self._writes():
+            self._remote.run(Job(writes), doing, sum(span.size for span in writes))
+        return bytes(self._packed)
 
     def fetch(self, calls: int, doing: str) -> None:
         """After a failure, fetch the outputs of the first `calls` calls, which succeeded."""
@@ -120,6 +125,9 @@ class Batch:
     def _outputs(self, calls: int) -> list[tuple[_StandIn, Array]]:
         stand_ins = self._stand_ins.values()
         return [(s, s.result) for s in stand_ins if s.result is not None and s.call < calls]
+
+    def _writes(self) -> list[Span]:
+        return [stand_in.span(stand_in.array) for stand_in in self._stand_ins.values()]
 
     def _reads(self, calls: int) -> list[Span]:
         return [stand_in.span(result) for stand_in, result in self._outputs(calls)]

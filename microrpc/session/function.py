@@ -15,6 +15,8 @@ from microrpc.session.batch import Batch, too_large
 from microrpc.session.faults import explain
 from microrpc.session.remote import Remote
 from microrpc.session.signature import SCALAR_FORMATS, Signature
+from microrpc.session.stopwatch import ANSWER, Measure, Plan, Sample
+from microrpc.session.timing import Timing
 from microrpc.text import printable
 
 
@@ -91,6 +93,64 @@ class Function:
                     error.add_note(f"in call {error.index} of the map")
                 raise
             return results
+
+    def time(
+        self,
+        *args: object,
+        number: int = 1,
+        repeat: int = 3,
+        min_repeat_ms: float = 0,
+        call_timeout: float | None = None,
+    ) -> Timing:
+        """Measure it on the device: one call to warm up, then `repeat` runs of `number` calls.
+
+        `number` grows until a run takes `min_repeat_ms`, and `call_timeout` limits each run. Arrays
+        are copied in once, and are neither restored between calls nor copied back.
+        """
+        plan = Plan.check(number, repeat, min_repeat_ms)
+        with self._stopwatch(args, call_timeout) as measure:
+            return plan.run(measure)
+
+    @contextlib.contextmanager
+    def _stopwatch(self, args: Sequence[object], call_timeout: float | None) -> Iterator[Measure]:
+        remote, timeout = self._remote, self._timeout(call_timeout)
+
+        def measure(number: int, with_stack: bool) -> Sample:
+            row = remote.signatures[".time"][0]
+            request = m.varint(self._number) + m.varint(number) + bytes([with_stack]) + packed
+            if len(request) > (room := argument_capacity(remote.capacity, row, 1)):
+                raise too_large(self.name, len(request), room, remote)
+            job = Job((), Call(row, 1, request, ANSWER.size, timeout, timed=True))
+            remote.run(job, f"timing {self.name}")
+            if job.result_kind != m.OK:
+                error = self._failure(job, 1, timeout)
+                error.index = None
+                raise error
+            try:
+                return Sample.parse(job.result, number)
+            except m.ProtocolViolation as violation:
+                raise LinkError(f"the firmware breaks the protocol: {violation}") from None
+
+        with remote.lock:
+            self._bind()
+            checked = self._check_row(args)
+            if ".time" not in remote.signatures:
+                raise RemoteError(
+                    f"the firmware on {remote.info.board} cannot time functions. Add the part"
+                    " that microrpc/timer.h describes."
+                )
+            with self._staged(checked) as packed:
+                yield measure
+
+    @contextlib.contextmanager
+    def _staged(self, call: Any) -> Iterator[bytes]:
+        """Keep a call's arrays on the device for a while. Gives its packed arguments."""
+        batch = Batch(self._remote, self._number, self.name, self._result_size)
+        try:
+            batch.add(call)
+            yield batch.upload(self._doing)
+        finally:
+            batch.release()
 
     def _timeout(self, call_timeout: float | None) -> float:
         if call_timeout is None:

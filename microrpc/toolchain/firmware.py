@@ -44,6 +44,9 @@ _OUR_FLAGS = ("-std=c99", "-Wall", "-Wextra", "-Wconversion")
 _QEMU_OPTIONS = (
     *("-nodefaults", "-nic", "none", "-display", "none", "-monitor", "none"),
     *("-chardev", "stdio,id=uart,signal=off", "-serial", "chardev:uart"),
+    # Time follows the count of instructions, at MRPC_EMULATED_INSTRUCTIONS_PER_SECOND. Every
+    # board's timer then moves at least twice for each, which makes the count exact.
+    *("-icount", "shift=7,sleep=on"),
 )
 _EMULATOR_MARKER = 0x756D6571  # as in firmware/arch/mcu/mcu.c
 

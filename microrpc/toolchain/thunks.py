@@ -114,11 +114,14 @@ def _thunk(prototype: Prototype, through_pointer: bool, records: _Records) -> li
 
     call = f"{target}({', '.join('*' * t.is_record + f'a{i}' for i, t in enumerate(types))})"
     if result.kind == "void":
-        body.append(f"{call};")
+        body.append(f"MRPC_EACH_RUN(server, {call});")
     elif result.is_record:
-        body.append(f"*result = {call};")
+        body.append(f"MRPC_EACH_RUN(server, *result = {call});")
     else:
-        body.append(f"{records.declare(result, 'result')} = {call};")
+        # Two variables, so that the first can stay in a register while the function is timed.
+        body.append(f"{records.declare(result, 'returned')} = 0;")
+        body.append(f"MRPC_EACH_RUN(server, returned = {call});")
+        body.append(f"{records.declare(result, 'result')} = returned;")
         body.append("mrpc_give(server, &result, sizeof result);")
     return [
         f'extern {records.declare(result, f"{declarator}({listed})")} __asm__("{symbol}");',

@@ -223,6 +223,8 @@ def test_a_port_without_the_optional_parts():
         tensor = session.array([7])
         with pytest.raises(microrpc.RemoteError, match="cannot restart"):
             session.reset()
+        with pytest.raises(microrpc.RemoteError, match="cannot time"):
+            session.get_function("add").time(1, 2)
         assert session.stats.overflows == 0
         wire.set(flip=1e-3)
         assert_works(session)

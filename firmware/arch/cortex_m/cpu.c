@@ -39,6 +39,7 @@ static struct {
 } attached[4];
 static unsigned attached_count;
 static volatile bool systick_expired;
+static mrpc_server *timed;
 
 #if __ARM_ARCH_ISA_THUMB >= 2
 static void set_region(uint32_t number, uint32_t base, uint32_t extent)
@@ -130,8 +131,26 @@ void mrpc_cortex_m_sleep_until(const volatile bool *done)
 
 void mrpc_cortex_m_systick(void)
 {
-    SYST_CSR = 0;
     systick_expired = true;
+    if (timed) {
+        mrpc_timer_lap(timed);
+    }
+}
+
+static void start_systick(uint32_t period)
+{
+    SYST_CSR = 0;
+    ICSR = ICSR_PENDSTCLR;
+    systick_expired = false;
+    SYST_RVR = period;
+    SYST_CVR = 0;
+    SYST_CSR = SYST_RUN_ON_CORE_CLOCK_WITH_INTERRUPT;
+}
+
+void mrpc_cortex_m_lap_on_systick(mrpc_server *server)
+{
+    timed = server;
+    start_systick(SYST_LONGEST);
 }
 
 void mrpc_cortex_m_sleep_ms(uint32_t milliseconds, uint32_t core_hz)
@@ -140,15 +159,11 @@ void mrpc_cortex_m_sleep_ms(uint32_t milliseconds, uint32_t core_hz)
     uint32_t longest = SYST_LONGEST / ticks_per_ms;
     while (milliseconds != 0) {
         uint32_t step = milliseconds < longest ? milliseconds : longest;
-        SYST_CSR = 0;
-        ICSR = ICSR_PENDSTCLR;
-        systick_expired = false;
-        SYST_RVR = step * ticks_per_ms;
-        SYST_CVR = 0;
-        SYST_CSR = SYST_RUN_ON_CORE_CLOCK_WITH_INTERRUPT;
+        start_systick(step * ticks_per_ms);
         mrpc_cortex_m_sleep_until(&systick_expired);
         milliseconds -= step;
     }
+    SYST_RVR = SYST_LONGEST; /* for the laps */
 }
 
 void mrpc_arch_resume(bool trapped)

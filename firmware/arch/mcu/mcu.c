@@ -29,6 +29,23 @@ bool mrpc_board_emulated(void)
     return mrpc_emulator_marker == EMULATOR_MARKER;
 }
 
+void mrpc_mcu_use_counter(mrpc_timer *timer, uint64_t (*read)(void), uint8_t bits, uint32_t hz,
+                          uint32_t core_hz)
+{
+    bool emulated = mrpc_board_emulated();
+    timer->read = read;
+    timer->bits = bits;
+    timer->counts_per_second = hz;
+    timer->unit = emulated ? MRPC_UNIT_INSTRUCTIONS : MRPC_UNIT_CYCLES;
+    timer->ticks_per_second = emulated ? MRPC_EMULATED_INSTRUCTIONS_PER_SECOND : core_hz;
+}
+
+__attribute__((weak)) void mrpc_board_start_timer(mrpc_server *server, mrpc_timer *timer)
+{
+    (void)timer;
+    mrpc_fail(server, "board.c has no mrpc_board_start_timer");
+}
+
 uintptr_t mrpc_arch_stack_limit(void)
 {
     return (uintptr_t)mrpc_stack_start;

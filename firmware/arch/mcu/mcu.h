@@ -9,6 +9,11 @@
 extern uint8_t mrpc_flash_start[], mrpc_ram_start[], mrpc_code_start[], mrpc_code_end[];
 extern uint8_t mrpc_stack_start[], mrpc_tensors_start[], mrpc_tensors_end[];
 
+/* For mrpc_board_start_timer: `read` is a counter of this width and rate. Ticks are cycles of the
+ * core, or instructions under an emulator. */
+void mrpc_mcu_use_counter(mrpc_timer *timer, uint64_t (*read)(void), uint8_t bits, uint32_t hz,
+                          uint32_t core_hz);
+
 /* Set up data, run constructors, and call main. */
 void mrpc_mcu_start(void);
 

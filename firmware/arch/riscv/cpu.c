@@ -133,6 +133,23 @@ uint64_t mrpc_riscv_time(void)
     return (uint64_t)high << 32 | low;
 }
 
+uint64_t mrpc_riscv_cycles(void)
+{
+    uint32_t high, low, high_again;
+    do {
+        CSR_READ(mcycleh, high);
+        CSR_READ(mcycle, low);
+        CSR_READ(mcycleh, high_again);
+    } while (high != high_again);
+    return (uint64_t)high << 32 | low;
+}
+
+void mrpc_riscv_start_timer(mrpc_timer *timer, uint32_t core_hz)
+{
+    uint32_t hz = mrpc_board_emulated() ? MRPC_RISCV_EMULATED_CYCLES_PER_SECOND : core_hz;
+    mrpc_mcu_use_counter(timer, mrpc_riscv_cycles, 64, hz, core_hz);
+}
+
 void mrpc_riscv_sleep_ms(uint32_t milliseconds, uint32_t timer_hz)
 {
     uint64_t end = mrpc_riscv_time() + ((uint64_t)milliseconds * timer_hz + 999) / 1000 + 1;

@@ -101,6 +101,29 @@ bool mrpc_board_emulated(void)
     return true;
 }
 
+static uint64_t read_time_stamp(void)
+{
+    return __builtin_ia32_rdtsc();
+}
+
+/* Where QEMU counts instructions, the time stamp is virtual nanoseconds. */
+void mrpc_board_start_timer(mrpc_server *server, mrpc_timer *timer)
+{
+    uint32_t first, second;
+    __asm__ volatile("cli; rdtsc; mov %%eax, %0; rdtsc; sti"
+                     : "=&r"(first), "=&a"(second)
+                     :
+                     : "edx");
+    timer->read = read_time_stamp;
+    timer->bits = 64;
+    timer->unit = MRPC_UNIT_INSTRUCTIONS;
+    timer->counts_per_second = 1000000000u;
+    timer->ticks_per_second = MRPC_EMULATED_INSTRUCTIONS_PER_SECOND;
+    if (second - first != 2 * (timer->counts_per_second / timer->ticks_per_second)) {
+        mrpc_fail(server, "start QEMU with -icount shift=7, as Firmware.command does");
+    }
+}
+
 void mrpc_x86_attach(unsigned line, void (*handler)(void))
 {
     handlers[line] = handler;

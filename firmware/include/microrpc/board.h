@@ -5,6 +5,7 @@
 #define MICRORPC_BOARD_H
 
 #include "microrpc/function.h"
+#include "microrpc/timer.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -28,6 +29,12 @@ void mrpc_board_idle(const mrpc_server *server);
 
 /* Wait at least this long, with interrupts enabled. */
 void mrpc_board_sleep_ms(uint32_t milliseconds);
+
+/* mrpc_timer.start. Without it, the board cannot time functions. */
+void mrpc_board_start_timer(mrpc_server *server, mrpc_timer *timer);
+
+/* An emulator that microrpc starts counts instructions: each takes 128 ns of virtual time. */
+#define MRPC_EMULATED_INSTRUCTIONS_PER_SECOND 7812500u
 
 /* mrpc_config.emulated. */
 bool mrpc_board_emulated(void);

@@ -82,13 +82,25 @@ void mrpc_fail(mrpc_server *server, const char *message);
     const mrpc_function name[] = {LIST(MRPC_ROW_){NULL, NULL}}
 
 /* What thunks are made of. A thunk takes each argument in order and, only if
- * mrpc_arguments_ok, runs its function and gives the result. */
+ * mrpc_arguments_ok, runs its function inside MRPC_EACH_RUN and gives the result. */
 void mrpc_take(mrpc_server *server, void *value, size_t size);
 mrpc_bytes mrpc_take_bytes(mrpc_server *server);
 void mrpc_take_tensor(mrpc_server *server, mrpc_tensor *tensor, uint8_t dtype);
 bool mrpc_arguments_ok(mrpc_server *server);
 void mrpc_give(mrpc_server *server, const void *value, size_t size);
 void mrpc_give_bytes(mrpc_server *server, mrpc_bytes bytes);
+
+/* Execute `statement` once, or any number of times, 0 included, while the function is timed. */
+#define MRPC_EACH_RUN(server, statement)              \
+    do {                                              \
+        uint32_t mrpc_runs = mrpc_begin_runs(server); \
+        if (mrpc_runs != 0) {                         \
+            do {                                      \
+                statement;                            \
+            } while (--mrpc_runs != 0);               \
+        }                                             \
+        mrpc_end_runs(server);                        \
+    } while (0)
 
 #ifdef __cplusplus
 }

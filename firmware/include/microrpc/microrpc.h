@@ -44,6 +44,7 @@ extern "C" {
 #define MRPC_DEVICE_EXT_DEV 12u
 
 typedef struct mrpc_server mrpc_server;
+typedef struct mrpc_timer mrpc_timer;
 
 /* Memory that the host may allocate, read and write as it likes. Less than 4 GiB. */
 typedef struct {
@@ -96,6 +97,9 @@ typedef struct {
     /* Optional, with `run` and `on_busy_probe`. The host wants the running function stopped. This
      * is called inside mrpc_receive, which must still return: act as the interrupt ends. */
     void (*abort_call)(void *context);
+
+    /* Optional, to time functions: see timer.h. It is written to. */
+    mrpc_timer *timer;
 } mrpc_config;
 
 /* The fields are private. They are declared so that the caller can own the memory. */
@@ -132,6 +136,7 @@ struct mrpc_server {
     size_t result_size;
     volatile uint32_t call_index;
     uint32_t call_count;
+    uint32_t (*volatile stopwatch)(mrpc_server *server, uint8_t event, const void *stack_top);
 
     volatile bool sending, busy_owed;
     volatile uint8_t log_count;

@@ -2,6 +2,17 @@
 #ifndef MICRORPC_THUNK_H
 #define MICRORPC_THUNK_H
 
+/* The two ends of MRPC_EACH_RUN. `stack_top` is the thunk's stack pointer, or NULL. */
+#ifdef __cplusplus
+extern "C" {
+#endif
+uint32_t mrpc_begin_runs(mrpc_server *server);
+uint32_t mrpc_begin_runs_at(mrpc_server *server, const void *stack_top);
+void mrpc_end_runs(mrpc_server *server);
+#ifdef __cplusplus
+}
+#endif
+
 /* clang-format off */
 
 /* Each type of a table's line: its C type, how it travels, and a tensor's dtype. */
@@ -33,10 +44,13 @@
 
 /* Evaluate `call` and put its value in the answer. */
 #define MRPC_GIVE_SCALAR(ctype, call) \
-    ctype mrpc_value = call; mrpc_give(mrpc_self, &mrpc_value, sizeof mrpc_value);
+    ctype mrpc_value = 0; MRPC_EACH_RUN(mrpc_self, mrpc_value = call); \
+    ctype mrpc_given = mrpc_value; mrpc_give(mrpc_self, &mrpc_given, sizeof mrpc_given);
 #define MRPC_GIVE_BOOL(ctype, call) MRPC_GIVE_SCALAR(uint8_t, call)
-#define MRPC_GIVE_BYTES(ctype, call) mrpc_give_bytes(mrpc_self, call);
-#define MRPC_GIVE_NOTHING(ctype, call) call;
+#define MRPC_GIVE_BYTES(ctype, call) \
+    ctype mrpc_value = {NULL, 0}; MRPC_EACH_RUN(mrpc_self, mrpc_value = call); \
+    mrpc_give_bytes(mrpc_self, mrpc_value);
+#define MRPC_GIVE_NOTHING(ctype, call) MRPC_EACH_RUN(mrpc_self, call);
 
 /* A parameter's share of the signature. */
 #define MRPC_SHOW_SCALAR(text) text
