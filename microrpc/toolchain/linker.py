@@ -24,6 +24,10 @@ RUNTIME_FLAGS = (
 )
 
 
+class MissingName(BuildError):
+    """No source has a function or a global that was asked for."""
+
+
 @dataclass(frozen=True)
 class Layout:
     """What the host needs of a linked module."""

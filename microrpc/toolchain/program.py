@@ -4,7 +4,8 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from microrpc.errors import BuildError
@@ -16,6 +17,7 @@ from microrpc.toolchain.dwarf import read_interface
 from microrpc.toolchain.elf import defined_symbols
 from microrpc.toolchain.linker import (
     RUNTIME_FLAGS,
+    MissingName,
     is_host_function,
     link_module,
     runtime_objects,
@@ -121,6 +123,9 @@ class _Builder:
             compiled_as = store_text("\n".join([*lines, ""]), ".cpp" if cpp else ".c")
             flags += ["-include", str(source)]
         made = compile_object(self._compiler, compiled_as, flags, source.name)
+        if compiled_as != source:  # whose text has the source's path in it, as the content must not
+            read = [known for path, known in made.inputs.items() if path != str(compiled_as)]
+            made = replace(made, content=digest(entries, list(filter(None, read))))
         return _Unit(source, compiled_as, made, defined_symbols(made.path))
 
     def _defined(self) -> dict[str, str]:
@@ -168,7 +173,7 @@ class _Builder:
         for name in wanted:
             found = name in self._defined() or name in self._entries
             if not found and not self._supply(name, self._search.possible(name)):
-                raise BuildError(
+                raise MissingName(
                     f"functions= names {name!r}, which no source declares or"
                     f" defines.{suggest(name, public)}{self._search_failure(name)}"
                 )
@@ -215,8 +220,12 @@ class _Builder:
             f"\nThe file that seems to define {symbol} does not compile: {error}" if error else ""
         )
 
+    @cached_property
+    def _runtime(self) -> list[Object]:
+        return runtime_objects(self._compiler)
+
     def _support(self) -> list[Object]:
-        objects = runtime_objects(self._compiler)
+        objects = list(self._runtime)
         if self._imports:
             lines = [
                 '#include "module.h"',
