@@ -16,9 +16,9 @@ from microrpc.session.function import Function
 from microrpc.session.remote import Remote
 from microrpc.session.signature import Signature
 from microrpc.text import printable
-from microrpc.toolchain.compiled import compile_sources
+from microrpc.toolchain.compiled import Compiled, compile_sources
 from microrpc.toolchain.compilers import compiler_for
-from microrpc.toolchain.linker import read_module
+from microrpc.toolchain.linker import Layout, read_module
 from microrpc.toolchain.options import Paths, Sources
 
 _DEFAULT_HEAP = 64 << 10
@@ -46,16 +46,26 @@ def load(
     )
 
     with remote.lock:
-        remote.ready()
-        if ".start" not in remote.signatures:
-            raise RemoteError(
-                f"the firmware on {remote.info.board} cannot load code. Put the functions in flash"
-                " instead (make flash SOURCES=...), or flash the stock image."
-            )
+        require_loader(remote)
         compiled = compile_sources(compiler_for(remote.info.abi), sources, in_flash=False)
+        return load_compiled(remote, compiled, name, heap)
+
+
+def require_loader(remote: Remote) -> None:
+    remote.ready()
+    if ".start" not in remote.signatures:
+        raise RemoteError(
+            f"the firmware on {remote.info.board} cannot load code. Put the functions in flash"
+            " instead (make flash SOURCES=...), or flash the stock image."
+        )
+
+
+def load_compiled(remote: Remote, compiled: Compiled, name: str, heap: int | None) -> Module:
+    """The half of `load` that needs the device."""
+    with remote.lock:
         free = remote.arena(remote.default_device()).free_bytes
-        page = _page_size(remote, free)
-        trial, _ = read_module(compiled.link(page))
+        page, first_address = first_site(remote)
+        trial = measure_module(compiled, page, first_address)
         if heap is None:
             heap = min(free // 8, _DEFAULT_HEAP) * ("malloc" in trial.symbols)
 
@@ -80,6 +90,20 @@ def load(
     return Module(name, compiled.interface, home, symbols)
 
 
+def first_site(remote: Remote) -> tuple[int, int]:
+    """The page size for a module, and the address that it gets if the memory is empty."""
+    with remote.lock:
+        arena = remote.arena(remote.default_device())
+        page = _page_size(remote, arena.free_bytes)
+        return page, arena.region.address + -arena.region.address % page
+
+
+def measure_module(compiled: Compiled, page: int, address: int) -> Layout:
+    """Link on trial where the module may well end up, which then spares the next link."""
+    layout, _ = read_module(compiled.link(page, address))
+    return read_module(compiled.link(page))[0] if address % layout.alignment else layout
+
+
 def _page_size(remote: Remote, free: int) -> int:
     """What keeps data off the emulator's pages of code, where there is memory to spare for it."""
     if not remote.info.emulated or free < _ROOM_FOR_PAGES:
@@ -98,7 +122,8 @@ def _copy_and_start(
     code_end = symbols["mrpc_module_code_end"]
 
     # Long runs of zeros, such as those up to the next page, are cheaper to fill than to send.
-    remote.run(Job([home.span(address, room, None)]), f"loading {name}")
+    # The heap too, or one module could pass off what another left there as its own work.
+    remote.run(Job([home.span(address, room + heap, None)]), f"loading {name}")
     pieces = [
         home.span(
             address + run.start(),
