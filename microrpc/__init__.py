@@ -47,10 +47,12 @@ __all__ = [
     "StaleHandle",
     "Tensor",
     "Timing",
+    "Trial",
     "VersionMismatch",
     "build",
     "connect",
     "device_name",
+    "tune",
 ]
 
 # Loaded on first use, so that importing the package does not cost an import of NumPy.
@@ -62,9 +64,11 @@ _HOMES = {
     "Session": "session.session",
     "Tensor": "session.tensor",
     "Timing": "session.timing",
+    "Trial": "tuning.trial",
     "build": "toolchain.firmware",
     "connect": "targets",
     "device_name": "session.device_types",
+    "tune": "tuning.tuner",
 }
 
 if TYPE_CHECKING:
@@ -77,6 +81,8 @@ if TYPE_CHECKING:
     from microrpc.session.timing import Timing
     from microrpc.targets import connect
     from microrpc.toolchain.firmware import Firmware, build
+    from microrpc.tuning.trial import Trial
+    from microrpc.tuning.tuner import tune
 else:
 
     def __getattr__(name: str) -> object:

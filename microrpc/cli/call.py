@@ -80,10 +80,14 @@ def _parse(parameter: Parameter, text: str) -> object:
         ) from None
 
 
+def load_array(path: str) -> Array:
+    # Mapped, so that a header that claims terabytes is refused and not allocated.
+    return np.array(np.lib.format.open_memmap(path, "r"))
+
+
 def _parse_tensor(parameter: Parameter, text: str) -> Array:
     if text.lower().endswith(".npy"):
-        # Mapped, so that a header that claims terabytes is refused and not allocated.
-        return np.array(np.lib.format.open_memmap(text, "r"))
+        return load_array(text)
     return as_array(json.loads(text), parameter.type.dtype, f"argument {parameter.name!r}")
 
 

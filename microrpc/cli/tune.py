@@ -1,0 +1,232 @@
+"""`microrpc tune`."""
+
+import json
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import asdict
+from tokenize import TokenError
+from typing import Any
+
+import click
+import numpy as np
+
+from microrpc.cli.call import load_array
+from microrpc.cli.common import json_option, note, print_json, print_table
+from microrpc.session.timing import format_ticks
+from microrpc.text import printable
+from microrpc.tuning import tuner
+from microrpc.tuning.space import MacroValue
+from microrpc.tuning.trial import Trial
+
+_DECIMAL = r"0|-?[1-9]\d{0,30}"
+_LONGEST_REASON = 200
+
+
+# Unknown options are let through, since a negative number looks like one.
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("source")
+@click.argument("function")
+@click.argument("arguments", nargs=-1)
+@click.option(
+    "-s", "--space", multiple=True, required=True, metavar="NAME=A,B,...", help="A macro's values."
+)
+@click.option(
+    "-t", "--target", "targets", multiple=True, required=True, help="A board. Repeat it for more."
+)
+@click.option(
+    "--expect",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="The right value of the argument at a position from 0, or of `return`.",
+)
+@click.option("--rtol", default=1e-5, show_default=True, help="The relative tolerance for floats.")
+@click.option("--atol", default=0.0, show_default=True, help="The absolute one.")
+@click.option("--max-trials", type=int, help="Try at most this many points, drawn at random.")
+@click.option("--seed", default=0, show_default=True, help="Which ones.")
+@click.option("--records", metavar="FILE", help="Keep trials here, and skip those that it has.")
+@click.option("--call-timeout", default=5.0, show_default=True, help="Seconds that make a hang.")
+@click.option("--source", "more_sources", multiple=True, metavar="FILE", help="Another source.")
+@click.option("--search", multiple=True, metavar="FOLDER", help="Find missing symbols here.")
+@click.option("-I", "--include", multiple=True, metavar="FOLDER", help="Look for headers here.")
+@click.option("-D", "--define", multiple=True, metavar="NAME[=VALUE]", help="A fixed macro.")
+@click.option("--cflag", "cflags", multiple=True, metavar="FLAG", help="A compiler flag.")
+@click.option("--heap", type=int, help="Bytes for malloc.")
+@click.option("--baudrate", default=115200, show_default=True, help="The line's speed.")
+@click.option("--timeout", default=5.0, show_default=True, help="Seconds of silence to allow.")
+@click.option(
+    "--top",
+    type=click.IntRange(1),
+    default=20,
+    show_default=True,
+    help="The most rows of valid trials to show, and of failures.",
+)
+@json_option
+def tune(
+    source: str,
+    function: str,
+    arguments: tuple[str, ...],
+    space: tuple[str, ...],
+    expect: tuple[str, ...],
+    more_sources: tuple[str, ...],
+    define: tuple[str, ...],
+    top: int,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Find the fastest variant of FUNCTION in SOURCE. The last line is its -D flags.
+
+    \b
+    An argument, or an expected value, is a number, a list such as [1,2,3], a
+    .npy file, zeros such as float32[16,16], hex:00ff, or JSON: "text", null.
+    A macro's values are split at commas outside brackets and quotes, and 1..8
+    stands for each integer from 1 to 8.
+
+    \b
+    microrpc tune dot.c dot x.npy y.npy 256 -s UNROLL=1,2,4 -t qemu_x86 --expect return=42
+    """
+    logging.basicConfig(format="microrpc: warning: %(message)s", handlers=[_Notes()])
+    macros = (macro.partition("=") for macro in define)
+    try:
+        trials = tuner.tune(
+            [source, *more_sources],
+            function,
+            [_value(text) for text in arguments],
+            space={name: _macro_values(text) for name, text in _pairs("--space", space).items()},
+            expect={
+                int(key) if key.isdecimal() else key: _value(text)
+                for key, text in _pairs("--expect", expect).items()
+            },
+            define={name: value if equals else None for name, equals, value in macros},
+            **options,
+        )
+    except BaseException as error:
+        if finished := getattr(error, "trials", None):
+            _report(finished, top, as_json, complete=False)
+        raise
+    _report(trials, top, as_json, complete=True)
+    if not trials[0].timing:
+        raise click.ClickException(
+            f"no variant is valid. With {trials[0].flags}: {trials[0].error}"
+        )
+    if not expect:
+        note("No result was checked. Give --expect, so that a wrong variant cannot win.")
+
+
+class _Notes(logging.Handler):
+    """Looks up stderr each time, since the progress bar stands in for it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        note(self.format(record))
+
+
+def _pairs(option: str, texts: Sequence[str]) -> dict[str, str]:
+    pairs = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals or name.strip() in pairs:
+            problem = "comes twice" if equals else "has no `=`"
+            raise click.UsageError(f"{option} {name[:80]!r} {problem}.")
+        pairs[name.strip()] = value
+    return pairs
+
+
+def _macro_values(text: str) -> Sequence[MacroValue]:
+    pieces, depth = [""], 0
+    for token in re.findall(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|.""", text, re.DOTALL):
+        depth += (token in "([{") - (token in ")]}")
+        if token == "," and not depth:
+            pieces.append("")
+        else:
+            pieces[-1] += token
+    if depth:
+        raise click.UsageError(f"the brackets of --space values {text[:80]!r} do not match.")
+
+    pieces = [piece.strip() for piece in pieces]
+    if not all(pieces):
+        raise click.UsageError(f"--space has an empty value in {text[:80]!r}.")
+    spans = [re.fullmatch(rf"({_DECIMAL})\.\.({_DECIMAL})", piece, re.ASCII) for piece in pieces]
+    if span := next(filter(None, spans), None):
+        if len(pieces) > 1:
+            raise click.UsageError(f"the range {span[0]} must be its macro's only value.")
+        return range(int(span[1]), int(span[2]) + 1)
+    # Whatever a number would respell, such as 010 or 1.50f, stays as it was typed.
+    return [int(piece) if re.fullmatch(_DECIMAL, piece, re.ASCII) else piece for piece in pieces]
+
+
+def _value(text: str) -> object:
+    try:
+        if text.lower().endswith(".npy"):
+            return load_array(text)
+        if text.startswith("hex:"):
+            return bytearray.fromhex(text[4:])
+        if zeros := re.fullmatch(r"(\w+)\[([\d, ]+)\]", text):
+            return np.zeros([int(size) for size in zeros[2].split(",")], zeros[1])
+        if re.fullmatch(r"[-+]?(0[xob]\w+|\d+)", text, re.IGNORECASE):
+            return int(text, 0)
+        if re.fullmatch(r"[-+]?(inf|nan|[\d.][\d.e+-]*)", text, re.IGNORECASE):
+            return float(text)
+        return json.loads(text)
+    except (ValueError, TypeError, MemoryError, EOFError, RecursionError, SyntaxError, TokenError):
+        if re.match("--?[a-zA-Z]", text):
+            raise click.NoSuchOption(text) from None
+        raise click.UsageError(
+            f"cannot read {text[:80]!r} as a number, a list, a .npy file or DTYPE[SHAPE]."
+        ) from None
+
+
+def _report(trials: Sequence[Trial], top: int, as_json: bool, complete: bool) -> None:
+    valid = [trial for trial in trials if trial.timing]
+    if as_json:
+        best = valid[0].flags if valid else None
+        print_json({"complete": complete, "best": best, "trials": list(map(_for_json, trials))})
+        return
+
+    if fastest := valid and valid[0].timing:
+        rows = [
+            [
+                *map(_spelling, trial.config.values()),
+                format_ticks(timing.ticks),
+                f"{timing.ticks / fastest.ticks:.2f}x" if fastest.ticks else "",
+                *("" if n is None else f"{n:,}" for n in (trial.code_bytes, timing.stack_bytes)),
+            ]
+            for trial in valid[:top]
+            if (timing := trial.timing)
+        ]
+        print_table([*valid[0].config, fastest.unit, "vs best", "code B", "stack B"], rows)
+        click.echo()
+    if failures := trials[len(valid) :]:
+        rows = [
+            [*map(_spelling, trial.config.values()), trial.status, _reason(trial.error or "")]
+            for trial in failures[:top]
+        ]
+        print_table([*failures[0].config, "failure", "reason"], rows)
+        click.echo()
+
+    resumed = sum(trial.resumed for trial in trials)
+    summary = f"{len(valid):,} valid, {len(failures):,} failed"
+    summary += f", {resumed:,} from the records" * bool(resumed)
+    summary += f"; --top shows more than {top}" * (max(len(valid), len(failures)) > top)
+    if valid:
+        click.echo(f"{summary}. The best{'' if complete else ' so far'}:\n{valid[0].flags}")
+    else:
+        click.echo(f"{summary}.")
+
+
+def _spelling(value: MacroValue) -> str:
+    return printable(str(value))
+
+
+def _reason(error: str) -> str:
+    """One line: of a compiler's many, the first error, without its file's folder."""
+    lines = error.splitlines() or [""]
+    line = next((line for line in lines if "error: " in line), lines[0])
+    line = re.sub(r"^.*?[/\\](?=[^/\\]+:\d+(:\d+)?: (fatal )?error: )", "", line)
+    return line if len(line) <= _LONGEST_REASON else f"{line[:_LONGEST_REASON]}..."
+
+
+def _for_json(trial: Trial) -> dict[str, object]:
+    fields: dict[str, Any] = asdict(trial) | {"flags": trial.flags}
+    if trial.timing:
+        fields["timing"] |= {"ticks": trial.timing.ticks, "median": trial.timing.median}
+    return fields

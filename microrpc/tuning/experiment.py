@@ -1,0 +1,88 @@
+"""All that a run's trials have in common, and the building of one variant."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from microrpc.errors import BuildError, FunctionNotFound
+from microrpc.module.loader import measure_module
+from microrpc.session.remote import Info
+from microrpc.toolchain.cache import digest, file_digest
+from microrpc.toolchain.compiled import Compiled, compile_sources
+from microrpc.toolchain.compilers import compiler_for
+from microrpc.toolchain.linker import MissingName
+from microrpc.toolchain.options import FLAGS, Sources, define_flags
+from microrpc.tuning.expectation import Expectation
+from microrpc.tuning.inputs import Inputs
+from microrpc.tuning.space import Config
+
+
+class Kind(NamedTuple):
+    """Boards whose times may be compared."""
+
+    board: str
+    abi: str
+    emulated: bool
+
+    @classmethod
+    def of(cls, info: Info) -> "Kind":
+        return cls(info.board, info.abi, info.emulated)
+
+    def __str__(self) -> str:
+        return f"{'an emulated' if self.emulated else 'a real'} {self.board} ({self.abi})"
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One point of the space, after the compiler has had it."""
+
+    number: int
+    config: Config
+    key: str
+    """A digest of all that decides its result."""
+    compiled: Compiled | None
+    error: Exception | None
+    """Why it could not be built."""
+
+
+@dataclass(frozen=True)
+class Experiment:
+    sources: Sources
+    function: str
+    inputs: Inputs
+    expectation: Expectation
+    heap: int | None
+    call_timeout: float
+
+    def build(self, number: int, config: Config, kind: Kind, site: tuple[int, int]) -> Variant:
+        """Needs no board, and may run in many threads at once. `site` is from `first_site`."""
+        compiler = compiler_for(kind.abi)
+        defines = tuple(sorted([*self.sources.defines, *define_flags(config)]))
+        compiled: Compiled | None = None
+        error: Exception | None = None
+        try:
+            compiled = compile_sources(compiler, replace(self.sources, defines=defines), False)
+            measure_module(compiled, *site)  # so that a board finds the link in the cache
+        except BuildError as failure:
+            raise_if_hosts_fault(failure)
+            error = failure
+            if isinstance(failure, MissingName):
+                error = FunctionNotFound(str(failure).replace("functions= names", "cannot find", 1))
+        # Which headers are read may depend on the macros, so only the compiler can say.
+        content = compiled.content if compiled else [file_digest(f) for f in self.sources.files]
+        tools = compiler.identity, compiler.command[1:], FLAGS
+        key = digest(self._identity, kind, tools, defines, content)
+        return Variant(number, config, key, compiled, error)
+
+    @cached_property
+    def _identity(self) -> str:
+        # A flag may name a library or a linker script. Its content counts, and not its place.
+        flags = [file_digest(flag) or flag for flag in self.sources.cflags]
+        options = self.sources.functions, flags, self.heap
+        return digest(self.function, self.inputs.identity(), self.expectation.identity(), options)
+
+
+def raise_if_hosts_fault(error: BuildError) -> None:
+    """A full disk, or a compiler that will not start, says nothing of a variant."""
+    if isinstance(error.__cause__, OSError):
+        raise error

@@ -1,0 +1,59 @@
+"""The arguments that every trial starts from."""
+
+import copy
+import hashlib
+import numbers
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from microrpc.module.layout import dtype_of, innermost
+from microrpc.session.dtypes import as_array
+from microrpc.toolchain.c_types import Prototype
+
+
+class Inputs:
+    def __init__(self, args: Sequence[object]) -> None:
+        if not isinstance(args, tuple | list):
+            raise TypeError(f"args must be a tuple, such as (x,), not {type(args).__name__}")
+        # An array that is passed twice is one buffer, here and in every copy.
+        arrays = {id(arg): np.array(arg) for arg in args if isinstance(arg, memoryview)}
+        values: list[object] = [arrays[id(arg)] if id(arg) in arrays else arg for arg in args]
+        for position, value in enumerate(values):
+            describe(value, f"args[{position}]")  # which refuses what lives on one device
+        self.values = copy.deepcopy(values)
+
+    def identity(self) -> object:
+        first = {id(value): at for at, value in reversed(list(enumerate(self.values)))}
+        return [
+            (describe(value, ""), isinstance(value, np.ndarray | bytearray) and first[id(value)])
+            for value in self.values
+        ]
+
+    def copy_for(self, prototype: Prototype) -> list[object]:
+        """Lists of numbers become arrays of the parameter's type, so that C may write to them."""
+        values = copy.deepcopy(self.values)
+        for position, (name, ctype, *_) in enumerate(prototype.parameters[: len(values)]):
+            if ctype.kind == "pointer" and isinstance(values[position], list | tuple | range):
+                element, what = innermost(ctype.element), f"argument {name!r} of {prototype.name}"
+                if element.kind in ("bool", "int", "float", "complex"):
+                    values[position] = as_array(values[position], dtype_of(element), what)
+        return values
+
+
+def describe(value: object, what: str) -> object:
+    """Something small that survives JSON, and is equal for equal data."""
+    if value is None or isinstance(value, numbers.Number | str):
+        return repr(value.item() if isinstance(value, np.generic) else value)
+    if isinstance(value, np.ndarray | np.generic | bytes | bytearray):
+        array = as_array(value, None, what)
+        if array.dtype.names:  # field by field, since padding holds anything
+            return {name: describe(array[name], what) for name in array.dtype.names}
+        return array.dtype.str, array.shape, hashlib.sha256(array.tobytes()).hexdigest()
+    if isinstance(value, Mapping):
+        return {str(name): describe(item, what) for name, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [describe(item, what) for item in value]
+    raise TypeError(
+        f"{what} must be a number, an array or other data on the host, not {type(value).__name__}"
+    )

@@ -1,0 +1,118 @@
+"""`tune`: check what the caller gave, run the trials, and rank them."""
+
+import contextlib
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from microrpc.options import check_at_least, check_seconds
+from microrpc.targets import connect
+from microrpc.toolchain.firmware import Firmware
+from microrpc.toolchain.options import PathLike, Paths, Sources, is_c_name
+from microrpc.tuning.board import Target
+from microrpc.tuning.expectation import Expectation
+from microrpc.tuning.experiment import Experiment
+from microrpc.tuning.inputs import Inputs
+from microrpc.tuning.progress import progress_bar
+from microrpc.tuning.records import Records
+from microrpc.tuning.scheduler import Scheduler
+from microrpc.tuning.space import Space
+from microrpc.tuning.trial import Trial
+
+
+def tune(
+    source: Paths,
+    function: str,
+    args: Sequence[object],
+    *,
+    space: Mapping[str, Iterable[object]],
+    targets: Iterable[Target],
+    expect: Mapping[Any, object] | None = None,
+    rtol: float = 1e-5,
+    atol: float = 0,
+    max_trials: int | None = None,
+    seed: int = 0,
+    records: PathLike | None = None,
+    call_timeout: float = 5,
+    functions: Iterable[str] | None = None,
+    search: Paths = (),
+    include: Paths = (),
+    define: Mapping[str, object] | None = None,
+    cflags: Iterable[str] = (),
+    heap: int | None = None,
+    baudrate: int = 115200,
+    timeout: float = 5,
+) -> list[Trial]:
+    """Build, check and time each variant of a C function. Valid ones come first, fastest first.
+
+    An exception that ends the run, Ctrl-C included, has the finished ones as its `trials`.
+
+    Args:
+        source: a path or a list of them, as for `Session.load_module`.
+        function: the one to time. It may be static.
+        args: its arguments, as data on the host. They are never modified.
+        space: the values to try, by macro.
+        targets: what `connect` takes, all boards of one kind. An emulated board that is named
+            twice is two emulators.
+        expect: right values, by an array's position in `args`, or "return".
+        rtol: the relative tolerance for floats. Integers must be equal.
+        atol: the absolute one.
+        max_trials: try at most this many points, drawn at random.
+        seed: which ones. With one seed, a larger limit extends a smaller one.
+        records: a file that keeps each trial as it ends, and spares a later run those that it has.
+        call_timeout: seconds after which a call counts as a hang.
+
+    `functions` to `heap` are as for `Session.load_module`, and the last two as for `connect`.
+    """
+    if not is_c_name(function):
+        raise ValueError(f"function must be a name in C, not {function!r}")
+    points = Space(space, max_trials, seed)
+    sources = Sources.check(source, functions, search, include, define, cflags)
+    if both := [name for name in points.axes if name in (define or {})]:
+        raise ValueError(f"{both[0]} is both in space and in define. Leave it out of one.")
+    inputs = Inputs(args)
+    experiment = Experiment(
+        replace(sources, functions=tuple(dict.fromkeys([function, *(sources.functions or ())]))),
+        function,
+        inputs,
+        Expectation(expect, inputs.values, rtol, atol),
+        None if heap is None else check_at_least("heap", heap, 0),
+        check_seconds("call_timeout", call_timeout),
+    )
+    boards = _check_targets(targets)
+    open_session = partial(connect, baudrate=baudrate, timeout=timeout, call_timeout=call_timeout)
+
+    with contextlib.closing(Records(records, experiment)) as file:
+        scheduler = Scheduler(experiment, points, boards, open_session, file)
+        try:
+            with progress_bar(function, points.count) as show:
+                scheduler.run(show)
+        except BaseException as error:
+            vars(error)["trials"] = _ranked(scheduler.finished)
+            raise
+    return _ranked(scheduler.finished)
+
+
+def _check_targets(targets: Iterable[Target]) -> list[Target]:
+    if isinstance(targets, str | os.PathLike | Firmware):
+        return [targets]
+    listed = list(targets)
+    if not listed:
+        raise ValueError("targets is empty. Name at least one board, such as 'qemu_x86'.")
+    for target in listed:
+        if not isinstance(target, str | os.PathLike | Firmware):
+            raise TypeError(f"a target is a str, a path or a Firmware, not {type(target).__name__}")
+    return listed
+
+
+def _ranked(finished: Iterable[tuple[int, Trial]]) -> list[Trial]:
+    """Ties, and failures, keep the order of the space."""
+
+    def rank(item: tuple[int, Trial]) -> tuple[float, int]:
+        number, trial = item
+        return trial.timing.ticks if trial.timing else math.inf, number
+
+    return [trial for _, trial in sorted(finished, key=rank)]
