@@ -109,19 +109,20 @@ class Records:
         for number, line in enumerate(_lines(path), 1):
             try:
                 fields = json.loads(line)
-            except (ValueError, RecursionError):
+            except (ValueError, RecursionError) as error:
+                if _is_blank_or_torn(line, error):
+                    continue
                 fields = None
             if isinstance(fields, dict) and fields.get("format") == FORMAT:
                 ours = True
-                if not self._take(fields, number):
-                    unreadable.append(number)
-            elif not _START.startswith(line.strip()[: len(_START)]):  # neither blank nor torn
-                if not ours:
-                    raise ValueError(
-                        f"{self._name} is not a file of microrpc's tuning records (see its line"
-                        f" {number}), so it was left as it is. Name another file."
-                    )
-                unreadable.append(number)
+                if self._take(fields, number):
+                    continue
+            elif not (ours := ours or line.startswith(_START)):
+                raise ValueError(
+                    f"{self._name} is not a file of microrpc's tuning records (see its line"
+                    f" {number}), so it was left as it is. Name another file."
+                )
+            unreadable.append(number)
         if unreadable:
             logging.getLogger("microrpc").warning(
                 "%s: passed over %d unreadable line(s), from line %d. Their trials run again.",
@@ -130,7 +131,7 @@ class Records:
 
     def _take(self, fields: dict[str, Any], number: int) -> bool:
         version = fields.get("version")
-        if type(version) is not int:
+        if not isinstance(version, int | float) or not version >= 1:
             return False
         if version > VERSION:
             raise ValueError(
@@ -152,6 +153,11 @@ def _lines(path: PathLike) -> Iterator[bytes]:
     with open(path, "rb") as file:
         while line := file.readline(_LONGEST_LINE):
             yield line
+
+
+def _is_blank_or_torn(line: bytes, error: Exception) -> bool:
+    whole_with_more = isinstance(error, json.JSONDecodeError) and error.msg == "Extra data"
+    return _START.startswith(line.strip()[: len(_START)]) and not whole_with_more
 
 
 def _parse(fields: dict[str, Any]) -> _Record:

@@ -35,7 +35,8 @@ from microrpc.tuning.worker import Worker
 
 _MOST_BUILDERS = 16
 _MOST_MISFITS = 8
-_GRACE_SECONDS = 1.0  # for a farm's other places to be granted, or a wait for one to be withdrawn
+_GRACE_SECONDS = 2.0  # for a farm's other places to be granted, or for compilers to end
+_WITHDRAWING_SECONDS = 5.0  # from a farm's queue
 _CLOSING_SECONDS = 30.0
 _WAKE_SECONDS = 0.1  # on Windows, Ctrl-C does not end a wait
 
@@ -113,7 +114,7 @@ class Scheduler:
         began = time.monotonic()
         for board in self._boards:
             waiting = board.may_queue and not board.session
-            limit = _GRACE_SECONDS if waiting else _CLOSING_SECONDS
+            limit = _WITHDRAWING_SECONDS if waiting else _CLOSING_SECONDS
             board.worker.join(began + limit - time.monotonic())
         for worker in self._builders:
             worker.join(began + _GRACE_SECONDS - time.monotonic())

@@ -72,6 +72,13 @@ def test_a_damaged_record_is_passed_over_with_a_warning(records, damage, caplog)
     assert "unreadable line(s), from line 1" in caplog.text
 
 
+def test_text_after_a_record_is_not_taken_for_a_tear(records, caplog):
+    tune(records=records)
+    records.write_bytes(records.read_bytes().replace(b"\n", b",\n"))
+    assert resumed(tune(records=records)) == [False]
+    assert "unreadable line(s), from line 1" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("text", "says"),
     [
