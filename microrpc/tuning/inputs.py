@@ -17,8 +17,8 @@ class Inputs:
         if not isinstance(args, tuple | list):
             raise TypeError(f"args must be a tuple, such as (x,), not {type(args).__name__}")
         # An array that is passed twice is one buffer, here and in every copy.
-        arrays = {id(arg): np.array(arg) for arg in args if isinstance(arg, memoryview)}
-        values: list[object] = [arrays[id(arg)] if id(arg) in arrays else arg for arg in args]
+        arrays: dict[int, object] = {id(a): np.array(a) for a in args if isinstance(a, memoryview)}
+        values = [arrays.get(id(arg), arg) for arg in args]
         for position, value in enumerate(values):
             describe(value, f"args[{position}]")  # which refuses what lives on one device
         self.values = copy.deepcopy(values)
