@@ -1,13 +1,16 @@
 """`connect`: from the name of a target to a session."""
 
+import contextlib
+import dataclasses
 import functools
 import os
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from microrpc.errors import ConnectError
+from microrpc.farm.request import SCHEME as FARM_SCHEME
 from microrpc.options import check_at_least, check_seconds
 from microrpc.protocol.messages import MAX_PACKET_SIZE, MIN_PACKET_SIZE
 from microrpc.session.faults import Locate, Place
@@ -23,7 +26,9 @@ from microrpc.transport.process import ProcessTransport
 from microrpc.transport.tcp import TcpTransport
 
 _LONGEST_TIMEOUT = 86400
-_FORMS = "a serial port (/dev/ttyACM0, COM7), socket://HOST:PORT or rfc2217://HOST:PORT"
+_FORMS = (
+    "a serial port (/dev/ttyACM0, COM7), socket://HOST:PORT, rfc2217://HOST:PORT or labgrid:PLACE"
+)
 
 
 def connect(
@@ -43,8 +48,10 @@ def connect(
     Args:
         target: an emulated board ("qemu_x86", "native", "qemu:microbit_v1") or a `Firmware`,
             which is started for this session alone; a board that is plugged in ("microbit_v1");
-            a serial port; "socket://HOST:PORT"; or "rfc2217://HOST:PORT".
-        baudrate: the line's speed. For a socket it is only a first guess.
+            a serial port; "socket://HOST:PORT"; "rfc2217://HOST:PORT"; or a place in a farm
+            ("labgrid:NAME", "labgrid:TAG=VALUE?priority=1&wait=60"), held until the session ends.
+        baudrate: the line's speed. For a socket it is only a first guess. A place in a farm has a
+            speed of its own, which replaces the default.
         timeout: seconds of silence before the link counts as dead.
         call_timeout: seconds that one function may run.
         max_packet_size: the host's limit on a frame, 64 or more.
@@ -67,7 +74,11 @@ def connect(
         on_log,
         functools.partial(_find_image, elf, expected),
     )
-    session = Session(Link(_open(target, settings, dtr, rts), settings))
+    if isinstance(target, str) and target.startswith(FARM_SCHEME):
+        link = _link_to_farm(target, settings, dtr, rts)
+    else:
+        link = Link(_open(target, settings, dtr, rts), settings)
+    session = Session(link)
     if expected not in (None, session.info.build_id):
         warnings.warn(
             f"the device runs build {session.info.build_id}, but `firmware` is build {expected}."
@@ -98,6 +109,24 @@ def _find_image(named: Path | None, named_id: str | None, running_id: str) -> Lo
     return lambda address: Place(*found) if (found := locate(elf, address)) else None
 
 
+def _link_to_farm(target: str, settings: Settings, dtr: bool | None, rts: bool | None) -> Link:
+    from microrpc.farm.transport import FarmTransport
+
+    baudrate = None if settings.baudrate == Settings().baudrate else settings.baudrate
+    with _connecting_to(target):
+        transport = FarmTransport(target, baudrate, settings.timeout, dtr, rts)
+    return Link(transport, dataclasses.replace(settings, baudrate=transport.baudrate))
+
+
+@contextlib.contextmanager
+def _connecting_to(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ConnectError as error:
+        error.args = (f"cannot connect to {printable(name)}: {error}",)
+        raise
+
+
 def _open(
     target: PathLike | Firmware, settings: Settings, dtr: bool | None, rts: bool | None
 ) -> Transport:
@@ -114,7 +143,7 @@ def _open(
         from microrpc.toolchain.plugged import find_port
 
         name = find_port(board, settings.timeout).name
-    try:
+    with _connecting_to(name):
         if name.startswith("socket://"):
             return TcpTransport(name, settings.timeout)
         if name.startswith("rfc2217://") or _is_port(name):
@@ -122,9 +151,6 @@ def _open(
             from microrpc.transport.serial_port import SerialTransport
 
             return SerialTransport(name, settings.baudrate, settings.timeout, dtr, rts)
-    except ConnectError as error:
-        error.args = (f"cannot connect to {printable(name)}: {error}",)
-        raise
     boards = board_names()
     raise ConnectError(
         f"unknown target {name!r}.{suggest(name, boards)} A target is a board"

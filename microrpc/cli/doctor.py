@@ -1,5 +1,6 @@
 """`microrpc doctor`."""
 
+import importlib.metadata
 import os
 import platform
 import tempfile
@@ -12,6 +13,7 @@ import click
 from microrpc import __version__
 from microrpc.cli.common import json_option, print_json, print_table
 from microrpc.errors import MicroRPCError
+from microrpc.farm.transport import NEEDS_LABGRID
 from microrpc.protocol.framing import crc_is_native
 from microrpc.toolchain.boards import RUNNERS, board_names, find_board
 from microrpc.toolchain.compilers import find_compiler
@@ -47,6 +49,7 @@ def doctor(as_json: bool) -> int:
         _check_crc(),
         _check_cache(),
         *_check_boards(),
+        _check_labgrid(),
         *_check_ports(),
     ]
     if as_json:
@@ -88,6 +91,13 @@ def _check_boards() -> Iterator[Finding]:
             yield Finding(name, "ok", str(check()))
         except MicroRPCError as error:
             yield Finding(name, "missing" if name in _FOR_THE_DEMO else "warning", str(error))
+
+
+def _check_labgrid() -> Finding:
+    try:
+        return Finding("labgrid", "ok", importlib.metadata.version("labgrid"))
+    except importlib.metadata.PackageNotFoundError:
+        return Finding("labgrid", "warning", NEEDS_LABGRID)
 
 
 def _check_ports() -> Iterator[Finding]:

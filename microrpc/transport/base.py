@@ -31,6 +31,10 @@ class Transport(ABC):
     def write(self, data: bytes) -> None:
         """Queue bytes. Those that cannot go at once may go during later calls of `read`."""
 
+    def write_all(self, data: bytes) -> None:
+        """Write, and wait until all has gone. Unlike `write`, it is safe while a thread reads."""
+        raise NotImplementedError
+
     @abstractmethod
     def read(self, timeout: float) -> bytes:
         """Return as soon as there are any bytes; at about `timeout` seconds or before, none."""

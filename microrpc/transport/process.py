@@ -56,7 +56,6 @@ class ProcessTransport(Transport):
             self._stream.write(data)
 
     def write_all(self, data: bytes) -> None:
-        """Write, and wait until all has gone. Unlike `write`, it is safe while a thread reads."""
         sink = self._files[1]
         with contextlib.suppress(BrokenPipeError):  # `read` reports the end
             while data:

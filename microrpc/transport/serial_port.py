@@ -79,7 +79,10 @@ class SerialTransport(Transport):
     def write(self, data: bytes) -> None:
         if self._stream:
             self._stream.write(data)
-            return
+        else:
+            self.write_all(data)
+
+    def write_all(self, data: bytes) -> None:
         try:
             self._port.write(data)
         except OSError as error:

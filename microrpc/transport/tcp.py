@@ -1,5 +1,7 @@
 """A raw TCP connection. pyserial's socket:// leaves Nagle's delay on and reads a byte at a time."""
 
+import contextlib
+import select
 import socket
 import time
 from urllib.parse import urlsplit
@@ -28,6 +30,13 @@ class TcpTransport(Transport):
 
     def write(self, data: bytes) -> None:
         self._stream.write(data)
+
+    def write_all(self, data: bytes) -> None:
+        with contextlib.suppress(OSError):  # `read` reports the end
+            while data:
+                select.select([], [self._socket], [])
+                with contextlib.suppress(BlockingIOError):
+                    data = data[self._socket.send(data) :]
 
     def read(self, timeout: float) -> bytes:
         return self._stream.read(timeout)
