@@ -22,7 +22,7 @@ C_FILES = $(shell find firmware boards tests benchmarks examples -name '*.[ch]' 
 BUILD_ARGUMENTS = if [ -f "$$SOURCES" ]; then set -- "$$SOURCES"; else set -- $$SOURCES; fi; \
 	set -- $${PACKET_SIZE:+--packet-size "$$PACKET_SIZE"} --output build -- "$$BOARD" "$$@"
 
-.PHONY: help demo build flash test test-boards test-libraries test-slow test-install fuzz lint format size bench clean
+.PHONY: help demo build flash test test-boards test-libraries test-farm test-slow test-install fuzz lint format size bench clean
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-13s %s\n", $$1, $$2}'
@@ -51,6 +51,10 @@ test-boards: ## Run the device tests on every emulated microcontroller, and the 
 test-libraries: ## Load real libraries, unmodified, on qemu_x86 and qemu_cortex_m4
 	@$(SETUP) dev libraries qemu arm qemu-arm
 	$(RUN) pytest -n 2 -m libraries --board qemu_x86 --board qemu_cortex_m4
+
+test-farm: ## Share emulated boards through a labgrid coordinator and exporter on loopback
+	@$(SETUP) farm qemu
+	.venv/farm/bin/python -m pytest -n 3 tests/farm
 
 test-slow: ## Try every pair of faults on every short program
 	@$(SETUP) dev

@@ -4,6 +4,7 @@
 #   setup.sh REQUIREMENT...
 #
 # dev, flash, fuzz and libraries are extras for the venv in .venv, and most others are system packages.
+# farm is a second venv, .venv/farm, since labgrid brings its own pyserial and a pytest plugin.
 # for-build, for-demo and for-flash stand for what that target needs for $BOARD.
 set -eu
 cd "$(dirname "$0")/.."
@@ -12,6 +13,7 @@ exec >&2
 python=${PYTHON:-python3}
 extras=x86
 packages=
+farm=
 
 have() { command -v "$1" >/dev/null 2>&1; }
 need() { packages="$packages $*"; }
@@ -35,6 +37,10 @@ require() {
         [ -f /usr/include/xxhash.h ] || need libxxhash-dev
         [ -f /usr/include/jsmn.h ] || need libjsmn-dev
         [ -f /usr/include/stb/stb_image.h ] || need libstb-dev
+        ;;
+    farm)
+        farm=yes
+        have ser2net || [ -x /usr/sbin/ser2net ] || need ser2net
         ;;
     c++) have c++ || need g++ ;;
     pyocd) require flash ;;
@@ -121,6 +127,15 @@ pip failed."
     for extra in $extras; do
         stamp >".venv/installed-$extra"
     done
+fi
+
+if [ -n "$farm" ] && ! stamp | cmp -s - .venv/farm/installed; then
+    echo "setup: installing microrpc[x86,farm] and its dependencies into .venv/farm"
+    [ -x .venv/farm/bin/pip ] || .venv/bin/python -m venv .venv/farm
+    log=$(.venv/farm/bin/python -m pip install --quiet --editable ".[x86,farm]" \
+        psutil pytest-timeout pytest-xdist 2>&1) || fail "$log
+pip failed."
+    stamp >.venv/farm/installed
 fi
 
 case $extras in *libraries*)
