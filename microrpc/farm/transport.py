@@ -29,6 +29,7 @@ NEEDS_LABGRID = (
 )
 
 _SHOWN_STDERR = 2000
+_INTERRUPT_SECONDS = 0.1  # an interrupt that is sent to a thread lands only between reads
 _EXPORTER_SECONDS = 5  # ending ser2net alone may take an exporter three
 _log = logging.getLogger("microrpc")
 _open: "weakref.WeakSet[FarmTransport]" = weakref.WeakSet()
@@ -74,7 +75,7 @@ class FarmTransport(Transport):
         while "place" not in note:
             while b"\n" not in self._unread:
                 try:
-                    self._unread += self._stream.read(0.5)
+                    self._unread += self._stream.read(_INTERRUPT_SECONDS)
                 except Disconnected:
                     kind, message = self._last_words()
                     raise (PortBusy if kind == "PortBusy" else ConnectError)(message) from None
