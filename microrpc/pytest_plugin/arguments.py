@@ -1,0 +1,156 @@
+"""The plugin's command-line and ini options. Every run of pytest imports this."""
+
+from __future__ import annotations
+
+import copy
+import math
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import pytest
+
+DEFAULT_BOARD = "qemu_x86"
+_DEFAULT_BASELINE = "mcu-baseline.json"
+_BOARD_OPTIONS = ("--board", "--mcu-board")
+
+
+def declare(parser: pytest.Parser) -> None:
+    group = parser.getgroup("microrpc")
+    _declare_board(
+        parser,
+        "--mcu-board",
+        "Run each test that uses mcu on this target of microrpc.connect. Repeatable. It is also"
+        " spelled --board, unless the project has such an option of its own.",
+    )
+    group.addoption(
+        "--mcu-baseline", metavar="FILE", help="The file of benchmark results to compare with."
+    )
+    group.addoption(
+        "--mcu-save-baseline",
+        action="store_true",
+        help="Merge the benchmarks of the tests that pass into that file.",
+    )
+    group.addoption(
+        "--mcu-max-regression",
+        metavar="PERCENT",
+        help="Fail a benchmark whose ticks or stack exceed the baseline's by more than this.",
+    )
+    parser.addini("mcu_boards", f"The default for --board ({DEFAULT_BOARD}).", type="linelist")
+    parser.addini("mcu_known_boards", "Your own boards' names, for the mcu marker.", type="args")
+    parser.addini("mcu_baseline", f"The default for --mcu-baseline ({_DEFAULT_BASELINE}).")
+    parser.addini("mcu_max_regression", "The default for --mcu-max-regression.")
+
+
+def _declare_board(parser: pytest.Parser, name: str, text: str) -> None:
+    parser.getgroup("microrpc").addoption(
+        name, action="append", dest="mcu_boards", metavar="TARGET", help=text
+    )
+
+
+def declare_board_if_free(parser: pytest.Parser, args: Sequence[str]) -> None:
+    """Take --board only if it was given and nobody else knows it: pytest dies of a clash."""
+    if any(map(_is_board_option, args)) or any(str(arg).startswith("@") for arg in args):
+        known, unknown = parser.parse_known_and_unknown_args(args)
+        # argparse takes an unknown option for a path if its value has a space.
+        if any(map(_is_board_option, [*unknown, *known.file_or_dir])):
+            _declare_board(parser, "--board", "The same as --mcu-board.")
+
+
+def _is_board_option(arg: object) -> bool:
+    return str(arg).partition("=")[0] == "--board"
+
+
+def keep_ports_from_being_test_paths(
+    config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> None:
+    """pytest looks for its ini file and conftests before it knows which options take a value.
+
+    So `pytest --board /dev/ttyACM0` makes /dev the root folder, and ignores the project's settings.
+    No hook comes early enough to prevent that; this one can only start again.
+    """
+    given = list(config.invocation_params.args)
+    joined = _join_values(given, _is_port_or_board_folder)
+    at_home = config.inipath and config.invocation_params.dir.is_relative_to(config.rootpath)
+    if joined != given and not at_home:
+        config.pluginmanager.register(_Restart(joined))
+        args.clear()
+        config.known_args_namespace = parser.parse_known_args(
+            ["--noconftest", "--capture=no"], copy.copy(config.option)
+        )
+    elif (joined := _join_values(args, _is_no_test_path)) != args:
+        # Any word that passes for a path would keep the conftests of `testpaths` from loading.
+        paths = config.known_args_namespace.file_or_dir
+        paths[:] = [path for path in paths if path in joined]
+
+
+def _join_values(args: Sequence[str], wanted: Callable[[str], bool]) -> list[str]:
+    """With `--board=VALUE` for each `--board VALUE` that is wanted."""
+    joined: list[str] = []
+    for arg in args:
+        if joined and joined[-1] in _BOARD_OPTIONS and wanted(arg):
+            joined[-1] += f"={arg}"
+        else:
+            joined.append(arg)
+    return joined
+
+
+def _is_port_or_board_folder(path: str) -> bool:
+    return os.path.exists(path) and (
+        Path(path).is_char_device() or os.path.isfile(os.path.join(path, "board.toml"))
+    )
+
+
+def _is_no_test_path(path: str) -> bool:
+    return _is_port_or_board_folder(path) or not os.path.exists(str(path).partition("::")[0])
+
+
+class _Restart:
+    def __init__(self, args: list[str]) -> None:
+        self._args = args
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> int:
+        return pytest.main(self._args, config.invocation_params.plugins)
+
+
+def targets(config: pytest.Config) -> list[str]:
+    return list(dict.fromkeys(config.getoption("mcu_boards") or default_targets(config)))
+
+
+def default_targets(config: pytest.Config) -> list[str]:
+    """Those of the ini file. A relative path there starts at the root folder."""
+    found = []
+    for line in config.getini("mcu_boards"):
+        for target in [line] if os.path.exists(config.rootpath / line) else line.split():
+            path = config.rootpath / target
+            relative = "/" in target and not os.path.isabs(target) and os.path.exists(path)
+            found.append(os.path.normpath(path) if relative else target)
+    return found or [DEFAULT_BOARD]
+
+
+def baseline_path(config: pytest.Config) -> Path:
+    if given := config.getoption("mcu_baseline"):
+        return config.invocation_params.dir / str(given)
+    return config.rootpath / str(config.getini("mcu_baseline") or _DEFAULT_BASELINE)
+
+
+def max_regression(config: pytest.Config) -> float | None:
+    """In percent."""
+    text = config.getoption("mcu_max_regression")
+    try:
+        text = text or config.getini("mcu_max_regression")
+    except TypeError as error:  # a number, in a TOML file
+        raise pytest.UsageError(f'{error}. Write it as a string, such as "5%".') from None
+    if text == "":
+        return None
+    try:
+        percent = float(str(text).removesuffix("%"))
+    except ValueError:
+        percent = math.nan
+    if not percent >= 0:
+        raise pytest.UsageError(
+            f"--mcu-max-regression and mcu_max_regression take a percentage of 0 or more, such as"
+            f" 5 or 2.5%, not {text!r}"
+        )
+    return percent

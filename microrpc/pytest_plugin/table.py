@@ -1,0 +1,45 @@
+"""Benchmarks' results as text."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from microrpc.pytest_plugin.benchmark import Result, change
+from microrpc.session.timing import format_ticks
+from microrpc.text import printable
+
+
+def table(results: Sequence[Result]) -> Iterator[tuple[str, bool]]:
+    """A block of lines for each board, and whether each line is a regression."""
+    compared = any(result.saved for result in results)
+    rows: list[tuple[list[str], bool]] = []
+    ordered = sorted(results, key=lambda result: (_board(result), result.key))
+    for (board, unit), group in itertools.groupby(ordered, _board):
+        rows += [([], False)] * bool(rows)
+        rows.append(([board, unit, "stack (B)", *["baseline", "change"] * compared], False))
+        rows += [(_cells(result, compared), bool(result.regressions())) for result in group]
+
+    rows = [([printable(cell) for cell in cells], regressed) for cells, regressed in rows]
+    columns = itertools.zip_longest(*(cells for cells, _ in rows), fillvalue="")
+    widths = [max(map(len, column)) for column in columns]
+    for cells, regressed in rows:
+        padded = [
+            cell.rjust(widths[i]) if i else cell.ljust(widths[i]) for i, cell in enumerate(cells)
+        ]
+        yield "  ".join(padded) + "  REGRESSED" * regressed, regressed
+
+
+def _board(result: Result) -> tuple[str, str]:
+    board, target = result.key.board, result.target
+    return target if board in target else f"{board} at {target}", result.key.unit
+
+
+def _cells(result: Result, compared: bool) -> list[str]:
+    (ticks, stack), saved = result.cost, result.saved
+    cells = [
+        f"  {result.key.benchmark}",
+        format_ticks(ticks),
+        "-" if stack is None else f"{stack:,}",
+    ]
+    if saved:
+        return [*cells, format_ticks(saved.ticks), change(ticks, saved.ticks)]
+    return [*cells, *["-", "new"] * compared]
