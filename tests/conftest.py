@@ -7,45 +7,39 @@ from microrpc.toolchain.paths import cache_folder  # noqa: E402
 from tests.helpers import firmware, run  # noqa: E402
 
 
-def pytest_addoption(parser):
-    parser.addoption(
-        "--board", action="append", help="run the device tests on this board (default: qemu_x86)"
-    )
-
-
-def pytest_generate_tests(metafunc):
-    if "board" in metafunc.fixturenames:
-        boards = metafunc.config.getoption("board") or ["qemu_x86"]
-        metafunc.parametrize("board", boards, scope="module")
+def pytest_addoption(pluginmanager):
+    if not pluginmanager.has_plugin("microrpc"):
+        raise pytest.UsageError("microrpc's plugin is not installed. Run: sh scripts/setup.sh dev")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "board" in item.fixturenames:
+        if "mcu_target" in item.fixturenames:
             item.add_marker("board")
 
 
+@pytest.fixture(scope="session")
+def board(mcu_target):
+    return mcu_target
+
+
+@pytest.fixture(scope="session")
+def mcu_options():
+    """Firmware with the tests' own functions."""
+    return {"firmware": firmware, "timeout": 20}
+
+
 @pytest.fixture(scope="module")
-def booted(board):
-    lines = []
-    with microrpc.connect(firmware(board), on_log=lines.append, timeout=20) as session:
-        yield session, lines
+def mcu(mcu, mcu_target):
+    """Closed after each file, since some tests count open sessions and child processes."""
+    with mcu:
+        yield mcu
 
 
 @pytest.fixture
-def mcu(booted):
-    """A session with empty memory, on firmware with the tests' own functions."""
-    session, lines = booted
-    session.clear()
-    lines.clear()
-    return session
-
-
-@pytest.fixture
-def log(booted):
-    """The lines that `mcu` has printed."""
-    return booted[1]
+def log(mcu_log):
+    return mcu_log
 
 
 @pytest.fixture
