@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -6,6 +8,7 @@ from microrpc.protocol.framing import decode
 from tests.helpers import ROOT, run_python
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SAVED = re.compile(r"(?s)Save\s+this\s+as\s+`(\S+)`:\n\n```\w+\n(.*?)```")
 
 
 @pytest.mark.parametrize(
@@ -14,11 +17,15 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 def test_the_examples_run(page, tmp_path):
     text = page.read_text()
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    for name, source in re.findall(r"(?s)Save\s+this\s+as\s+`(\S+)`:\n\n```\w+\n(.*?)```", text):
+    for name, source in SAVED.findall(text):
         (tmp_path / name).write_text(source)
-    for example in re.findall(r"(?s)```python\n(.*?)```", text):
+    for example in re.findall(r"(?s)```python\n(.*?)```", SAVED.sub("", text)):
         printed = run_python(example, cwd=tmp_path).stdout.splitlines()
         assert printed == re.findall(r"print\(.*\)  # (.*)", example)
+    if any(tmp_path.glob("test_*.py")):
+        command = [sys.executable, "-m", "pytest", "--strict-markers", "--ignore=examples"]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_links_lead_somewhere_and_named_tests_exist():
