@@ -9,7 +9,7 @@ from typing import Any
 from microrpc.errors import ConnectError, DeviceReset, MicroRPCError, PortBusy, VersionMismatch
 from microrpc.protocol.job import Job, Span
 from microrpc.protocol.messages import SPACE_DESCRIPTION
-from microrpc.pytest_plugin.claim import is_shared, named_board
+from microrpc.pytest_plugin.claim import is_in_farm, is_shared, named_board
 from microrpc.session.session import Session
 from microrpc.targets import connect
 from microrpc.toolchain.firmware import Firmware
@@ -52,7 +52,8 @@ class Board:
         except (PortBusy, VersionMismatch):
             raise  # somebody else's board, or one that answers
         except ConnectError:
-            if hard_reset is None or not is_shared(self.target):
+            # A farm has taken its board back by now, and may have lent it to somebody else.
+            if hard_reset is None or not is_shared(self.target) or is_in_farm(self.target):
                 raise
         hard_reset()
         return self._connect()

@@ -32,9 +32,13 @@ def is_shared(target: str) -> bool:
     return not (board and board.is_emulated_as(target))
 
 
+def is_in_farm(target: str) -> bool:
+    return target.startswith("labgrid:")
+
+
 def identity(target: str, run: str) -> str:
     """The same for every name of one board. `run` is common to the workers of this run."""
-    if target.startswith("labgrid:"):
+    if is_in_farm(target):
         # The farm orders runs, by their priority. But a run's workers would time each other out.
         return f"{target.partition('?')[0]} in {run}"
     if "://" in target:
