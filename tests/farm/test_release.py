@@ -1,8 +1,11 @@
 """However a session ends, its place is released."""
 
+import contextlib
 import gc
 import os
 import signal
+import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -147,6 +150,44 @@ def test_a_session_outlasts_its_coordinator_until_a_new_one_disowns_it(own_lab):
         eventually(lambda: not keepers())
         with pytest.raises(Disconnected, match="or the coordinator restarted"):
             assert_works(session)
+
+
+@contextlib.contextmanager
+def forwarded(address):
+    """Another address for a server, and the sockets of the connections through it."""
+    host, _, port = address.partition(":")
+    ends = []
+
+    def copy(source, sink):
+        with contextlib.suppress(OSError):
+            while data := source.recv(65536):
+                sink.sendall(data)
+
+    def accept():
+        with contextlib.suppress(OSError):
+            while True:
+                pair = [listener.accept()[0], socket.create_connection((host, int(port)))]
+                ends.extend(pair)
+                for way in (pair, pair[::-1]):
+                    threading.Thread(target=copy, args=way, daemon=True).start()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=accept, daemon=True).start()
+        yield f"127.0.0.1:{listener.getsockname()[1]}", ends
+        listener.shutdown(socket.SHUT_RDWR)
+    for end in ends:
+        end.close()
+
+
+def test_a_dropped_connection_to_the_coordinator_costs_neither_session_nor_release(lab):
+    with forwarded(lab.address) as (address, ends):
+        with connect(f"labgrid:one?coordinator={address}") as session:
+            for end in list(ends):
+                end.shutdown(socket.SHUT_RDWR)
+            eventually(lambda: len(ends) > 2)
+            assert_works(session)
+            assert lab.holders()
+        assert lab.is_idle()
 
 
 def test_a_release_that_is_held_up_warns_and_goes_on_trying(own_lab, caplog):
