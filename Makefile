@@ -2,13 +2,16 @@
 
 BOARD ?= qemu_x86
 PYTHON ?= python3
-# Many environments set PORT for something else, so only the command line counts.
+# Many environments set these for something else, so only the command line counts.
 ifneq ($(origin PORT),command line)
 PORT :=
 endif
+ifneq ($(origin MODEL),command line)
+MODEL :=
+endif
 
 # Recipes read these from the environment, so that the shell never takes their text for code.
-export BOARD SOURCES PORT PACKET_SIZE RUNNER PROBE GDB_SERVER PYTHON
+export BOARD SOURCES MODEL MODELS PORT PACKET_SIZE RUNNER PROBE GDB_SERVER PYTHON
 MAKEFLAGS += --no-print-directory
 
 CROSS_BOARDS := qemu_cortex_m4 qemu_riscv32 qemu:microbit_v1 qemu:nucleo_f446re qemu:hifive1_revb \
@@ -20,7 +23,8 @@ C_FILES = $(shell find firmware boards tests benchmarks examples -name '*.[ch]' 
 
 # SOURCES is one file, whose path may have spaces, or else a list.
 BUILD_ARGUMENTS = if [ -f "$$SOURCES" ]; then set -- "$$SOURCES"; else set -- $$SOURCES; fi; \
-	set -- $${PACKET_SIZE:+--packet-size "$$PACKET_SIZE"} --output build -- "$$BOARD" "$$@"
+	set -- $${PACKET_SIZE:+--packet-size "$$PACKET_SIZE"} $${MODEL:+--model "$$MODEL"} \
+	--output build -- "$$BOARD" "$$@"
 
 .PHONY: help demo build flash test test-boards test-libraries test-farm test-slow test-install fuzz lint format size bench clean
 
@@ -31,7 +35,7 @@ demo: ## Sort an array on an emulated board, and check it against NumPy
 	@$(SETUP) for-demo
 	@$(RUN) microrpc demo -- "$$BOARD"
 
-build: ## Build firmware into build/: BOARD=, SOURCES=, PACKET_SIZE=
+build: ## Build firmware into build/: BOARD=, SOURCES=, MODEL=, PACKET_SIZE=
 	@$(SETUP) for-build
 	@$(BUILD_ARGUMENTS); $(RUN) microrpc build "$$@"
 
@@ -85,10 +89,12 @@ size: ## Print the footprint on a Cortex-M4, and hold it to the budget
 	@$(SETUP) arm
 	@$(RUN) benchmarks.size
 
-bench: ## Measure the link, and loading modules, against their targets
-	@$(SETUP) qemu arm qemu-arm
+bench: ## Measure the link, modules, tuning and models against their targets: MODELS=
+	@$(SETUP) dev qemu arm qemu-arm
 	@$(RUN) benchmarks.link
 	@$(RUN) benchmarks.modules
+	@$(RUN) benchmarks.tuning
+	@$(RUN) benchmarks.models $${MODELS:+"$$MODELS"}
 
 clean: ## Remove the venv and the tools' caches from the checkout
 	rm -rf .venv build dist .mypy_cache .pytest_cache .ruff_cache

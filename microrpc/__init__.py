@@ -36,8 +36,10 @@ __all__ = [
     "Firmware",
     "Function",
     "FunctionNotFound",
+    "Kernel",
     "LinkError",
     "MicroRPCError",
+    "Model",
     "ModelError",
     "Module",
     "OutOfMemory",
@@ -60,18 +62,23 @@ _HOMES = {
     "Device": "session.device",
     "Firmware": "toolchain.firmware",
     "Function": "session.function",
+    "Kernel": "model.custom",
+    "Model": "model.model",
     "Module": "module.module",
     "Session": "session.session",
     "Tensor": "session.tensor",
     "Timing": "session.timing",
     "Trial": "tuning.trial",
-    "build": "toolchain.firmware",
+    "build": "images",
     "connect": "targets",
     "device_name": "session.device_types",
     "tune": "tuning.tuner",
 }
 
 if TYPE_CHECKING:
+    from microrpc.images import build
+    from microrpc.model.custom import Kernel
+    from microrpc.model.model import Model
     from microrpc.module.module import Module
     from microrpc.session.device import Device
     from microrpc.session.device_types import device_name
@@ -80,7 +87,7 @@ if TYPE_CHECKING:
     from microrpc.session.tensor import Tensor
     from microrpc.session.timing import Timing
     from microrpc.targets import connect
-    from microrpc.toolchain.firmware import Firmware, build
+    from microrpc.toolchain.firmware import Firmware
     from microrpc.tuning.trial import Trial
     from microrpc.tuning.tuner import tune
 else:

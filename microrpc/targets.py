@@ -11,6 +11,7 @@ from pathlib import Path
 
 from microrpc.errors import ConnectError
 from microrpc.farm.request import SCHEME as FARM_SCHEME
+from microrpc.images import build
 from microrpc.options import check_at_least, check_seconds
 from microrpc.protocol.messages import MAX_PACKET_SIZE, MIN_PACKET_SIZE
 from microrpc.session.faults import Locate, Place
@@ -19,7 +20,7 @@ from microrpc.session.session import Session
 from microrpc.text import printable, suggest
 from microrpc.toolchain.boards import board_names, find_board, is_board
 from microrpc.toolchain.cache import find_build
-from microrpc.toolchain.firmware import Firmware, build
+from microrpc.toolchain.firmware import Firmware
 from microrpc.toolchain.options import PathLike
 from microrpc.transport.base import Transport
 from microrpc.transport.process import ProcessTransport

@@ -3,7 +3,7 @@
 #
 #   setup.sh REQUIREMENT...
 #
-# dev, flash, fuzz and libraries are extras for the venv in .venv, and most others are system packages.
+# dev, flash, fuzz, libraries and model are extras for .venv, and most others are system packages.
 # farm is a second venv, .venv/farm, since labgrid brings its own pyserial and a pytest plugin.
 # for-build, for-demo and for-flash stand for what that target needs for $BOARD.
 set -eu
@@ -31,7 +31,7 @@ manifest_says() {
 require() {
     case $1 in
     "" | host | x86) ;;
-    dev | flash | fuzz) extras="$extras $1" ;;
+    dev | flash | fuzz | model) extras="$extras $1" ;;
     libraries)
         extras="$extras $1"
         [ -f /usr/include/xxhash.h ] || need libxxhash-dev
@@ -59,7 +59,10 @@ require() {
     gdb) have gdb-multiarch || have arm-none-eabi-gdb || need gdb-multiarch ;;
     openocd) have openocd || need openocd ;;
     cmake) have cmake || need cmake ;;
-    for-build) require "$(manifest_says toolchain)" ;;
+    for-build)
+        require "$(manifest_says toolchain)"
+        require "${MODEL:+model}"
+        ;;
     for-demo | for-flash)
         require for-build
         runner=${RUNNER:-$(manifest_says runner)}

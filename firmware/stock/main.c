@@ -19,8 +19,13 @@
 
 static uint8_t buffer[MRPC_BUFFER_SIZE(MRPC_PACKET_SIZE, MRPC_RX_BUFFER)];
 static const mrpc_function *const tables[] = {
-    mrpc_stock_functions, mrpc_loader_functions, mrpc_timer_functions,
-    mrpc_user_functions,  mrpc_c_functions,      NULL,
+    mrpc_stock_functions,
+    mrpc_loader_functions,
+    mrpc_timer_functions,
+    mrpc_user_functions,
+    mrpc_c_functions,
+    mrpc_model_functions,
+    NULL,
 };
 static mrpc_server server;
 static mrpc_timer timer = {.start = mrpc_board_start_timer};

@@ -4,4 +4,5 @@
 
 __attribute__((weak)) const mrpc_function mrpc_user_functions[] = {{NULL, NULL}};
 __attribute__((weak)) const mrpc_function mrpc_c_functions[] = {{NULL, NULL}};
+__attribute__((weak)) const mrpc_function mrpc_model_functions[] = {{NULL, NULL}};
 __attribute__((weak)) const char mrpc_c_details[] = "";

@@ -53,8 +53,8 @@ def call(
     }
 
     if as_json:
-        arrays = {name: _for_json(array.tolist()) for name, array in outputs.items()}
-        print_json({"result": _for_json(result), "outputs": arrays})
+        arrays = {name: for_json(array.tolist()) for name, array in outputs.items()}
+        print_json({"result": for_json(result), "outputs": arrays})
         return
     if result is not None:
         click.echo(repr(result))
@@ -91,11 +91,11 @@ def _parse_tensor(parameter: Parameter, text: str) -> Array:
     return as_array(json.loads(text), parameter.type.dtype, f"argument {parameter.name!r}")
 
 
-def _for_json(value: object) -> object:
+def for_json(value: object) -> object:
     if isinstance(value, list):
-        return [_for_json(item) for item in value]
+        return [for_json(item) for item in value]
     if isinstance(value, complex):
-        return _for_json([value.real, value.imag])
+        return for_json([value.real, value.imag])
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
     return value.hex() if isinstance(value, bytes) else value

@@ -12,11 +12,11 @@ from typing import Any
 import click
 
 from microrpc.cli.common import Command, json_option, note, print_json
+from microrpc.images import build as build_firmware
 from microrpc.toolchain import emulator
 from microrpc.toolchain.boards import find_board
 from microrpc.toolchain.elf import read_footprint
 from microrpc.toolchain.firmware import Firmware
-from microrpc.toolchain.firmware import build as build_firmware
 
 TCP_PORT = click.IntRange(0, 65535)
 
@@ -40,12 +40,14 @@ def with_build(command: Command) -> Command:
     @click.option("-I", "--include", multiple=True, metavar="FOLDER", help="Look for headers here.")
     @click.option("-D", "--define", multiple=True, metavar="NAME[=VALUE]", help="Define a macro.")
     @click.option("--cflag", "cflags", multiple=True, metavar="FLAG", help="A compiler flag.")
+    @click.option("--model", metavar="FILE", help="Keep this model in flash.")
     @click.option("--packet-size", type=int, help="The longest frame: 64 to 65536 bytes.")
     @click.option("--rx-buffer", type=int, help="The receive ring's size in bytes.")
     @click.option("--stack-size", type=int, help="The stack's size in bytes.")
     @functools.wraps(command)
     def building(board: str, define: tuple[str, ...], **options: object) -> object:
-        names = ("sources", "search", "include", "cflags", "packet_size", "rx_buffer", "stack_size")
+        sizes = ("packet_size", "rx_buffer", "stack_size")
+        names = ("sources", "search", "include", "cflags", "model", *sizes)
         arguments: dict[str, Any] = {name: options.pop(name) for name in names}
         arguments["functions"] = options.pop("functions") or None
         macros = (macro.partition("=") for macro in define)

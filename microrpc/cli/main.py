@@ -7,7 +7,7 @@ from typing import NoReturn
 import click
 
 from microrpc import __version__
-from microrpc.cli import bench, call, demo, doctor, firmware, flash, listing, tune
+from microrpc.cli import bench, call, demo, doctor, firmware, flash, listing, run, tune
 from microrpc.errors import MicroRPCError
 
 
@@ -31,6 +31,7 @@ for _command in (
     firmware.emulate,
     call.call,
     bench.bench,
+    run.run,
     tune.tune,
 ):
     microrpc.add_command(_command)

@@ -18,8 +18,10 @@ from microrpc.session.tensor import ShapeLike, Tensor, allocate
 from microrpc.text import suggest
 
 if TYPE_CHECKING:
+    from microrpc.model.custom import Ops
+    from microrpc.model.model import Model
     from microrpc.module.module import Module
-    from microrpc.toolchain.options import Paths
+    from microrpc.toolchain.options import PathLike, Paths
 
 _MOST_NAMES_SHOWN = 20
 
@@ -127,6 +129,19 @@ class Session:
 
         return load(self._remote, sources, functions, search, include, define, cflags, heap)
 
+    def load_model(self, path: "PathLike | None" = None, *, ops: "Ops | None" = None) -> "Model":
+        """Compile a neural network for this device, and load it into its RAM.
+
+        Args:
+            path: a .tflite file, or an archive from `Model.export`. With none, the model that the
+                firmware has in flash.
+            ops: a `Kernel` for each operator, by name, or layer, by index, that is to run the
+                caller's own C.
+        """
+        from microrpc.model.loader import load
+
+        return load(self._remote, path, ops)
+
     def array(self, data: ArrayLike, device: Device | None = None) -> Tensor:
         """Copy `data` to a new tensor, on `cpu(0)` unless told otherwise."""
         array = as_array(data, None, "array()")
@@ -165,7 +180,7 @@ class Session:
             return tensor
 
     def clear(self) -> None:
-        """Free every tensor and module. Nothing is sent."""
+        """Free every tensor, module and model. Nothing is sent."""
         with self._remote.lock:
             self._remote.clear()
 

@@ -80,7 +80,7 @@ class Plan:
         number = self.number
         samples: list[float] = []
         while len(samples) < self.repeat:
-            sample = _undisturbed(measure, number)
+            sample = undisturbed(measure, number)
             # A function that is all overhead would never fill the time by itself.
             seconds = max(sample.ticks, sample.gross_ticks / 16) / sample.ticks_per_second
             if seconds >= self.least_seconds or number == m.MAX_VARINT:
@@ -93,7 +93,7 @@ class Plan:
         )
 
 
-def _undisturbed(measure: Measure, number: int) -> Sample:
+def undisturbed(measure: Measure, number: int) -> Sample:
     """A short run that a probe happened to hit is taken again."""
     taken = [measure(number, False)]
     while taken[-1].disturbed and len(taken) <= _MOST_RETAKES:

@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import re
-from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +10,7 @@ from pathlib import Path
 from microrpc.errors import BuildError, ConnectError
 from microrpc.options import check_at_least
 from microrpc.protocol.messages import MAX_PACKET_SIZE, MIN_PACKET_SIZE
-from microrpc.toolchain.boards import MIN_STACK_SIZE, Board, find_board
+from microrpc.toolchain.boards import MIN_STACK_SIZE, Board
 from microrpc.toolchain.c_types import THUNK_PREFIX
 from microrpc.toolchain.cache import (
     compile_object,
@@ -27,8 +26,6 @@ from microrpc.toolchain.linker import RUNTIME_FLAGS
 from microrpc.toolchain.options import (
     FLAGS,
     SOURCE_SUFFIXES,
-    PathLike,
-    Paths,
     Sources,
     c_string,
     define_flags,
@@ -87,28 +84,14 @@ class Firmware:
         return [*command, "-kernel", str(self.elf)]
 
 
-def build(
-    board: PathLike,
-    sources: Paths = (),
-    *,
-    functions: Iterable[str] | None = None,
-    search: Paths = (),
-    include: Paths = (),
-    define: Mapping[str, object] | None = None,
-    cflags: Iterable[str] = (),
-    packet_size: int | None = None,
-    rx_buffer: int | None = None,
-    stack_size: int | None = None,
+def build_image(
+    manifest: Board,
+    user: Sources,
+    packet_size: int | None,
+    rx_buffer: int | None,
+    stack_size: int | None,
 ) -> Firmware:
-    """Build firmware for a board, given by its name or its folder, or find it in the cache.
-
-    It has the stock functions, and the non-static ones in `sources`; `functions`, `search` and
-    `include` are as for `Session.load_module`. `define` and `cflags` apply to every file. Give one
-    of `packet_size` and `rx_buffer`, and the other adjusts.
-    """
-    manifest = find_board(board)
     packet_size, rx_buffer = _buffer_sizes(manifest, packet_size, rx_buffer)
-    user = Sources.check(sources, functions, search, include, define, cflags)
     user = dataclasses.replace(user, cflags=manifest.cflags + user.cflags)
     stack = _stack_size(manifest, stack_size)
     compiler = find_compiler(manifest.toolchain, manifest.cpu, manifest.fpu)

@@ -54,7 +54,7 @@ class Sources:
         define: Mapping[str, object] | None,
         cflags: Iterable[str],
     ) -> "Sources":
-        files = _paths(sources)
+        files = resolve_paths(sources)
         for path in files:
             if not path.is_file():
                 raise BuildError(f"there is no source file {str(path)!r}")
@@ -116,14 +116,14 @@ def define_flags(macros: Mapping[str, object]) -> list[str]:
     return flags
 
 
-def _paths(paths: Paths) -> tuple[Path, ...]:
+def resolve_paths(paths: Paths) -> tuple[Path, ...]:
     """Absolute, so that none can be taken for an option."""
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
     return tuple(dict.fromkeys(Path(path).resolve() for path in listed))
 
 
 def _folders(option: str, paths: Paths) -> tuple[Path, ...]:
-    for folder in (folders := _paths(paths)):
+    for folder in (folders := resolve_paths(paths)):
         if not folder.is_dir():
             raise BuildError(f"there is no {option} folder {str(folder)!r}")
     return folders

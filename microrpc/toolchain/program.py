@@ -36,6 +36,7 @@ from microrpc.toolchain.tools import install_extra
 
 _UNDECLARED = r"'(\w+)' (?:undeclared|was not declared)|undeclared identifier '(\w+)'"
 _IN_IMAGE = r"(mrpc|__asan|__ubsan)_\w+"  # which the trial link, as a module, lacks
+_TABLES = ("mrpc_user_functions", "mrpc_model_functions")  # which the stock application serves
 _PACKED = "mrpc_packed"
 _MOST_SHOWN = 8
 
@@ -84,6 +85,7 @@ class _Builder:
             self._units = list(pool.map(self._compile, self._sources.files))
         wanted = self._choose_names()
         roots = [ENTRY_PREFIX * (name in self._entries) + name for name in wanted]
+        roots += [name for name in _TABLES if self._in_flash and name in self._defined()]
         image = self._link_until_complete(roots)
 
         variables = [name for name, kind in self._defined().items() if kind != "function"]

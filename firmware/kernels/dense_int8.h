@@ -1,0 +1,112 @@
+/* A fully connected layer on int8, four outputs at a time.
+ *
+ * Each row of weights is padded to a multiple of four bytes, and each four rows are interleaved by
+ * the word. Rows that are left over follow one by one. The input's zero point is folded into the
+ * biases. */
+#ifndef MICRORPC_KERNELS_DENSE_INT8_H
+#define MICRORPC_KERNELS_DENSE_INT8_H
+
+#include "dsp.h"
+#include "fixed_point.h"
+
+typedef struct {
+    int32_t batches, inputs, outputs;
+    int32_t output_zero_point;
+    const int8_t *weights;
+    const int32_t *biases;
+    const mrpc_factor *factors;
+    int32_t factor_step; /* 0 if all outputs share one */
+} mrpc_dense_int8_layer;
+
+MRPC_INLINE int32_t mrpc_dot_word(const int8_t *input, const int8_t *weights, int32_t sum)
+{
+#if MRPC_DSP
+    uint32_t x = mrpc_load_word(input), w = mrpc_load_word(weights);
+    sum = mrpc_dot_pair(mrpc_add_even_bytes(0, x), mrpc_add_even_bytes(0, w), sum);
+    return mrpc_dot_pair(mrpc_add_odd_bytes(0, x), mrpc_add_odd_bytes(0, w), sum);
+#else
+    return mrpc_wrapping_add(sum, (int32_t)input[0] * weights[0] + (int32_t)input[1] * weights[1] +
+                                      (int32_t)input[2] * weights[2] + input[3] * weights[3]);
+#endif
+}
+
+/* clang-format off */
+#define MRPC_TWO_ROWS(first, second)                      \
+    "ldrd %[w0], %[w1], [%[weights]], #8\n"               \
+    MRPC_ONE_ROW("%[w0]", first) MRPC_ONE_ROW("%[w1]", second)
+#define MRPC_ONE_ROW(w, sum)                              \
+    "sxtb16 %[t], " w "\n"                                \
+    "smlad " sum ", %[even], %[t], " sum "\n"             \
+    "sxtb16 %[t], " w ", ror #8\n"                        \
+    "smlad " sum ", %[odd], %[t], " sum "\n"
+/* clang-format on */
+
+/* `words` is 1 or more. */
+MRPC_INLINE const int8_t *mrpc_multiply_rows(int32_t sums[4], const int8_t *weights,
+                                             const int8_t *input, int32_t words)
+{
+#if MRPC_DSP
+    uint32_t even, odd, w0, w1, t;
+    __asm__ volatile(
+        "1: ldr %[odd], [%[input]], #4\n"
+        "sxtb16 %[even], %[odd]\n"
+        "sxtb16 %[odd], %[odd], ror #8\n" MRPC_TWO_ROWS("%[sum0]", "%[sum1]")
+            MRPC_TWO_ROWS("%[sum2]", "%[sum3]") "subs %[words], #1\n"
+                                                "bne 1b"
+        : [sum0] "+r"(sums[0]), [sum1] "+r"(sums[1]), [sum2] "+r"(sums[2]), [sum3] "+r"(sums[3]),
+          [weights] "+r"(weights), [input] "+r"(input), [words] "+r"(words), [even] "=&r"(even),
+          [odd] "=&r"(odd), [w0] "=&r"(w0), [w1] "=&r"(w1), [t] "=&r"(t)
+        :
+        : "cc", "memory");
+#else
+    for (; words != 0; words--, input += 4, weights += 16) {
+        sums[0] = mrpc_dot_word(input, weights, sums[0]);
+        sums[1] = mrpc_dot_word(input, weights + 4, sums[1]);
+        sums[2] = mrpc_dot_word(input, weights + 8, sums[2]);
+        sums[3] = mrpc_dot_word(input, weights + 12, sums[3]);
+    }
+#endif
+    return weights;
+}
+
+MRPC_KERNEL void mrpc_dense_int8(const mrpc_dense_int8_layer *layer, const int8_t *input,
+                                 int8_t *output)
+{
+    const int32_t words = layer->inputs / 4, rest = layer->inputs % 4, step = layer->factor_step;
+    const int32_t rounding = 2 * layer->output_zero_point + 1;
+
+    for (int32_t batch = 0; batch < layer->batches; batch++, input += layer->inputs) {
+        const int8_t *weights = layer->weights;
+        const int32_t *bias = layer->biases;
+        const mrpc_factor *factor = layer->factors;
+        int8_t tail[4] = {0}; /* so that nothing is read past the input */
+        memcpy(tail, input + 4 * words, (size_t)rest);
+
+        int32_t left = layer->outputs;
+        for (; left >= 4; left -= 4, bias += 4) {
+            int32_t sums[4] = {bias[0], bias[1], bias[2], bias[3]};
+            if (words != 0) {
+                weights = mrpc_multiply_rows(sums, weights, input, words);
+            }
+            if (rest != 0) {
+                weights = mrpc_multiply_rows(sums, weights, tail, 1);
+            }
+            for (int i = 0; i < 4; i++, factor += step) {
+                *output++ = mrpc_requantize(sums[i], factor, rounding);
+            }
+        }
+        for (; left != 0; left--, factor += step) {
+            int32_t sum = *bias++;
+            for (int32_t word = 0; word < words; word++, weights += 4) {
+                sum = mrpc_dot_word(input + 4 * word, weights, sum);
+            }
+            if (rest != 0) {
+                sum = mrpc_dot_word(tail, weights, sum);
+                weights += 4;
+            }
+            *output++ = mrpc_requantize(sum, factor, rounding);
+        }
+    }
+}
+
+#endif

@@ -1,0 +1,101 @@
+"""`microrpc run`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from tokenize import TokenError
+
+import click
+import numpy as np
+
+from microrpc.cli.call import for_json, load_array
+from microrpc.cli.common import json_option, note, print_json
+from microrpc.model.tensor_info import TensorInfo
+from microrpc.session.dtypes import Array
+from microrpc.targets import connect
+
+_NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
+
+
+@click.command()
+@click.argument("model", required=False)
+@click.option("-b", "--board", default="qemu_x86", show_default=True, help="Any target.")
+@click.option(
+    "-i", "--input", "inputs", multiple=True, metavar="FILE.npy", help="One each, in order."
+)
+@click.option("-o", "--output", "outputs", multiple=True, type=_NEW_FILE, help="Likewise, to save.")
+@click.option("--profile", is_flag=True, help="Print each layer's time.")
+@click.option("--csv", type=_NEW_FILE, help="Save the profile for a spreadsheet.")
+@click.option("--chrome-trace", type=_NEW_FILE, help="Save the profile for Perfetto.")
+@click.option("--export", type=_NEW_FILE, help="Save the model as an archive of C.")
+@click.option("--baudrate", default=115200, show_default=True, help="The line's speed.")
+@click.option("--timeout", default=5.0, show_default=True, help="Seconds of silence to allow.")
+@click.option("--call-timeout", default=60.0, show_default=True, help="Seconds that it may run.")
+@json_option
+def run(
+    model: str | None,
+    board: str,
+    inputs: tuple[str, ...],
+    outputs: tuple[Path, ...],
+    profile: bool,
+    csv: Path | None,
+    chrome_trace: Path | None,
+    export: Path | None,
+    baudrate: int,
+    timeout: float,
+    call_timeout: float,
+    as_json: bool,
+) -> None:
+    """Run MODEL, a .tflite file or an exported model, and print its outputs.
+
+    With no MODEL, it runs the one in the board's flash. With no --input, every input is zero.
+    """
+    arrays = [_read(path) for path in inputs]
+    with connect(
+        board, baudrate=baudrate, timeout=timeout, call_timeout=call_timeout, on_log=note
+    ) as session:
+        loaded = session.load_model(model)
+        if outputs and len(outputs) != len(loaded.outputs):
+            raise click.UsageError(f"give --output {len(loaded.outputs)} times, or not at all.")
+        if not inputs:
+            note("No --input was given, so every input is zero.")
+            arrays = [_zeros(info) for info in loaded.inputs]
+        loaded(*arrays)
+        results = [loaded.get_output(i) for i in range(len(loaded.outputs))]
+        rows = loaded.profile() if profile or csv or chrome_trace else None
+        if export:
+            loaded.export(export)
+
+    for path, result in zip(outputs, results, strict=False):
+        with path.open("wb") as file:
+            np.save(file, result)
+    if rows is not None and csv:
+        rows.save_csv(csv)
+    if rows is not None and chrome_trace:
+        rows.save_chrome_trace(chrome_trace)
+    pairs = list(zip(loaded.outputs, results, strict=True))
+    if as_json:
+        facts: dict[str, object] = {"outputs": [_facts(info, result) for info, result in pairs]}
+        if rows is not None:
+            facts |= {"unit": rows.unit, "profile": [asdict(row) for row in rows]}
+        print_json(facts)
+        return
+    for info, result in pairs:
+        click.echo(f"{info}\n{np.array2string(result, separator=', ')}")
+    if profile:
+        click.echo(f"\n{rows}")
+
+
+def _read(path: str) -> Array:
+    try:
+        return load_array(path)
+    except (ValueError, EOFError, SyntaxError, TokenError, RecursionError):
+        raise click.UsageError(f"cannot read {path!r} as a .npy file.") from None
+
+
+def _zeros(info: TensorInfo) -> Array:
+    return np.full(info.shape, info.zero_point, info.dtype)
+
+
+def _facts(info: TensorInfo, result: Array) -> dict[str, object]:
+    facts = {**asdict(info), "dtype": info.dtype.name, "values": for_json(result.tolist())}
+    return facts | {"scale": for_json(info.scale)}

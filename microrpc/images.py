@@ -1,0 +1,41 @@
+"""`build`: firmware with the user's C, and a model, in it."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from microrpc.toolchain.boards import find_board
+from microrpc.toolchain.compilers import find_compiler
+from microrpc.toolchain.firmware import Firmware, build_image
+from microrpc.toolchain.options import PathLike, Paths, Sources, resolve_paths
+
+
+def build(
+    board: PathLike,
+    sources: Paths = (),
+    *,
+    functions: Iterable[str] | None = None,
+    search: Paths = (),
+    include: Paths = (),
+    define: Mapping[str, object] | None = None,
+    cflags: Iterable[str] = (),
+    model: PathLike | None = None,
+    packet_size: int | None = None,
+    rx_buffer: int | None = None,
+    stack_size: int | None = None,
+) -> Firmware:
+    """Build firmware for a board, given by its name or its folder, or find it in the cache.
+
+    It has the stock functions, and the non-static ones in `sources`; `functions`, `search` and
+    `include` are as for `Session.load_module`. `define` and `cflags` apply to every file. `model`
+    is a .tflite file or an exported model, to keep in flash. Give one of `packet_size` and
+    `rx_buffer`, and the other adjusts.
+    """
+    manifest = find_board(board)
+    if model is not None:
+        from microrpc.model.flash import flash_sources  # which imports NumPy
+
+        compiler = find_compiler(manifest.toolchain, manifest.cpu, manifest.fpu)
+        files, folders = flash_sources(Path(model), compiler)
+        sources, include = [*resolve_paths(sources), *files], [*resolve_paths(include), *folders]
+    user = Sources.check(sources, functions, search, include, define, cflags)
+    return build_image(manifest, user, packet_size, rx_buffer, stack_size)

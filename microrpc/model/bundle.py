@@ -1,0 +1,109 @@
+"""A compiled model: its manifest and all of its C, as an archive or as a folder to compile."""
+
+import contextlib
+import hashlib
+import os
+import re
+import tempfile
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from microrpc.errors import BuildError, ModelError
+from microrpc.model.files import MAX_FILE_SIZE
+from microrpc.model.manifest import MAX_MANIFEST_SIZE, Manifest
+from microrpc.toolchain.cache import digest
+from microrpc.toolchain.paths import cache_folder
+
+MANIFEST = "manifest.json"
+_MOST_FILES = 4096
+_LARGEST_UNPACKED = 4 * MAX_FILE_SIZE
+_PART = r'[^\x00-\x1f/\\:*?"<>|.][^\x00-\x1f/\\:*?"<>|]{0,200}'
+
+
+def is_plain_path(name: str) -> bool:
+    """Whether it stays inside its folder on every system."""
+    return bool(re.fullmatch(f"{_PART}(/{_PART}){{0,16}}", name))
+
+
+@dataclass(frozen=True)
+class Bundle:
+    manifest: Manifest
+    files: dict[str, bytes]
+
+    def save(self, path: Path) -> None:
+        """The same model gives the same bytes, and a failure leaves an earlier file as it was."""
+        partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+        try:
+            with zipfile.ZipFile(partial, "w") as archive:
+                for name, data in {MANIFEST: self.manifest.to_json(1), **self.files}.items():
+                    entry = zipfile.ZipInfo(name)
+                    entry.external_attr = 0o100644 << 16
+                    archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
+            os.replace(partial, path)
+        except OSError as error:
+            raise type(error)(error.errno, error.strerror, str(path)) from None
+        finally:
+            with contextlib.suppress(OSError):
+                partial.unlink()
+
+    @classmethod
+    def open(cls, path: Path) -> "Bundle":
+        where = repr(path.name)
+        try:
+            with zipfile.ZipFile(path) as archive:
+                entries = {e.filename: e for e in archive.infolist() if not e.is_dir()}
+                if MANIFEST not in entries:
+                    raise ModelError(
+                        f"{where} is not a .tflite file or an exported model: it is a ZIP file with"
+                        f" no {MANIFEST}, such as a Keras or PyTorch model."
+                    )
+                unpacked = sum(entry.file_size for entry in entries.values())
+                too_many = len(entries) > _MOST_FILES or unpacked > _LARGEST_UNPACKED
+                if too_many or entries[MANIFEST].file_size > MAX_MANIFEST_SIZE:
+                    raise ModelError(
+                        f"{where} is too large: {len(entries):,} files, {unpacked:,} B"
+                    )
+                manifest = Manifest.from_json(_read(archive, entries.pop(MANIFEST)), where)
+                # Others, such as the ._ files that macOS adds, are not ours.
+                files = {n: _read(archive, e) for n, e in entries.items() if is_plain_path(n)}
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            EOFError,
+            RuntimeError,
+            ValueError,
+            OSError,
+        ) as error:
+            raise ModelError(f"{where} is a truncated or damaged archive: {error}") from None
+        for name in manifest.sources:
+            if name not in files or not name.endswith(".c"):
+                raise ModelError(f"{where} is a damaged archive: it lacks {name!r}")
+        if not all(folder == "." or is_plain_path(folder) for folder in manifest.include):
+            raise ModelError(f"{where} is a damaged archive: it includes from outside itself")
+        return cls(manifest, files)
+
+    def unpack(self) -> Path:
+        """A folder in the cache that holds the files. Its name follows from their content."""
+        contents = {name: hashlib.sha256(data).hexdigest() for name, data in self.files.items()}
+        folder = cache_folder() / "models" / digest(contents)
+        try:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+                for name, data in self.files.items():
+                    if not (path := folder / name).exists():
+                        path.parent.mkdir(parents=True, exist_ok=True)
+                        Path(scratch, "file").write_bytes(data)
+                        os.replace(Path(scratch, "file"), path)
+        except OSError as error:
+            raise BuildError(f"cannot write the model's C to {folder}: {error}") from error
+        return folder
+
+
+def _read(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
+    """No more than the entry says that it has, whatever its data would inflate to."""
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError("it is compressed by an unusual method")
+    with archive.open(entry) as file:
+        return file.read(entry.file_size + 1)

@@ -1,0 +1,64 @@
+"""Tell what a file is from its first bytes, before reading the rest."""
+
+import os
+import stat
+from pathlib import Path
+from typing import Literal
+
+from microrpc.errors import ModelError
+
+MAX_FILE_SIZE = 256 << 20
+
+_CONVERT = "Convert it with the LiteRT (TensorFlow Lite) converter."
+_SIGNATURES = [
+    (b"version https://git-lfs", "a Git LFS pointer", "Fetch the file itself: git lfs pull."),
+    (b"\x89HDF", "an HDF5 file, such as a Keras model", _CONVERT),
+    (b"\x80\x02", "a pickle, such as a PyTorch model", _CONVERT),
+    (b"\x80\x04", "a pickle, such as a PyTorch model", _CONVERT),
+    (b"\x1f\x8b", "compressed with gzip", "Unpack it."),
+    (b"\x7fELF", "an ELF file", ""),
+    (b"\x93NUMPY", "a NumPy array", ""),
+    (b"GGUF", "a GGUF model", ""),
+    (b"<!doctype", "a web page", "Download the raw file."),
+    (b"<html", "a web page", "Download the raw file."),
+]
+
+
+def identify(path: Path) -> Literal["tflite", "archive"]:
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            what = "a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file"
+            raise _not_a_model(path, what, _CONVERT * (path / "saved_model.pb").exists())
+        with open(path, "rb") as file:
+            head = file.read(256)
+    except OSError as error:
+        raise ModelError(f"cannot read the model {str(path)!r}: {error.strerror}") from error
+
+    is_tflite, is_zip = head[4:8] == b"TFL3", head.startswith(b"PK\x03\x04")
+    if not is_tflite and not is_zip:
+        raise _not_a_model(path, *_guess(head))
+    if status.st_size > MAX_FILE_SIZE:
+        raise ModelError(
+            f"{path.name!r} is too large: {status.st_size:,} B, and the limit is {MAX_FILE_SIZE:,}"
+        )
+    return "tflite" if is_tflite else "archive"
+
+
+def _guess(head: bytes) -> tuple[str, str]:
+    if len(head) < 8:
+        return f"truncated, at {len(head)} B" if head else "empty", "Copy it again."
+    for signature, what, advice in _SIGNATURES:
+        if head.lstrip().lower().startswith(signature.lower()):
+            return what, advice
+    if head[0] == 0x08 and head[2] in (0x12, 0x3A):  # a protocol buffer's first two fields
+        return "an ONNX model or another protocol buffer", _CONVERT
+    if all(32 <= byte < 127 or byte in b"\t\r\n" for byte in head):
+        return "text", "If it is a C array of a model, give the file that it was made from."
+    return "in an unknown format", "A .tflite file has TFL3 at its fifth byte."
+
+
+def _not_a_model(path: Path, what: str, advice: str) -> ModelError:
+    return ModelError(
+        f"{path.name!r} is not a .tflite file or an exported model: it is {what}. {advice}".strip()
+    )

@@ -1,0 +1,108 @@
+"""Collect the C that a model's own needs: our kernels' headers, and users' kernels."""
+
+import codecs
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from microrpc.errors import BuildError
+from microrpc.model.bundle import is_plain_path
+from microrpc.model.custom import Kernel
+from microrpc.text import suggest
+from microrpc.toolchain.cache import compile_object
+from microrpc.toolchain.compilers import Compiler
+from microrpc.toolchain.options import Sources, c_string, is_c_name
+from microrpc.toolchain.paths import FIRMWARE
+
+_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n\0]+)[">]', re.MULTILINE)
+
+
+def kernel_headers(names: Iterable[str]) -> dict[str, bytes]:
+    folders = [FIRMWARE / "kernels", FIRMWARE / "include" / "microrpc"]
+    start = [folder / name for name in names for folder in folders if (folder / name).is_file()]
+    return {f"microrpc/{path.name}": path.read_bytes() for path in sorted(_reached(start, ()))}
+
+
+@dataclass
+class UserCode:
+    """Copies of users' files, which keep their places under the folder that they share."""
+
+    contents: dict[str, bytes] = field(default_factory=dict)
+    defines: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each source, as flags."""
+    include: list[str] = field(default_factory=list)
+    symbols: list[str] = field(default_factory=list)
+
+    @property
+    def sources(self) -> list[str]:
+        return list(self.defines)
+
+    def files(self, prefix: str) -> dict[str, bytes]:
+        """Each source starts with what lets it compile with no flags, and link with any other."""
+        files = dict(self.contents)
+        for name, defines in self.defines.items():
+            lines = [
+                "/* Added by microrpc: the kernel's macros, and the model's prefix. */",
+                *("#define " + flag[2:].replace("=", " ", 1) for flag in defines),
+                *(f"#define {symbol} {prefix}_{symbol}" for symbol in self.symbols),
+                f"#line 1 {c_string(name)}\n",
+            ]
+            files[name] = "\n".join(lines).encode() + files[name].removeprefix(codecs.BOM_UTF8)
+        return files
+
+
+def user_code(kernels: Collection[Kernel], compiler: Callable[[], Compiler]) -> UserCode:
+    if not kernels:
+        return UserCode()
+    options = list(dict.fromkeys(kernel._sources for kernel in kernels))
+    defines: dict[Path, tuple[str, ...]] = {}
+    for sources in options:
+        for path in sources.files:
+            if defines.setdefault(path, sources.defines) != sources.defines:
+                raise ValueError(f"two kernels give {path.name!r} different macros")
+    symbols = _symbols(options, compiler())
+    for kernel in kernels:
+        if kernel.function not in symbols:
+            raise BuildError(
+                f"no source of the kernel defines {kernel.function!r}, or it is"
+                f" static.{suggest(kernel.function, symbols)}"
+            )
+
+    folders = list(dict.fromkeys(folder for sources in options for folder in sources.include))
+    paths = sorted(_reached(defines, folders))
+    folders = [folder for folder in folders if any(path.is_relative_to(folder) for path in paths)]
+    root = Path(os.path.commonpath([*(path.parent for path in paths), *folders]))
+    names = {path: path.relative_to(root).as_posix() for path in (*paths, *folders)}
+    for path in paths:
+        if not is_plain_path(names[path]):
+            raise ValueError(f"a kernel's file cannot be named {names[path]!r} in an archive")
+    return UserCode(
+        {names[path]: path.read_bytes() for path in paths},
+        {names[path]: flags for path, flags in defines.items()},
+        [names[folder] for folder in folders],
+        symbols,
+    )
+
+
+def _symbols(options: Sequence[Sources], compiler: Compiler) -> list[str]:
+    from microrpc.toolchain.elf import defined_symbols  # pyelftools is slow to import
+
+    units = [(path, sources.flags(compiler, path)) for sources in options for path in sources.files]
+    objects = [compile_object(compiler, *unit).path for unit in units]
+    return sorted({name for path in objects for name in defined_symbols(path) if is_c_name(name)})
+
+
+def _reached(start: Iterable[Path], folders: Sequence[Path]) -> set[Path]:
+    """By the text, and not by a compiler, so that headers for other CPUs come too."""
+    found, waiting = set(), list(start)
+    while waiting:
+        if (path := waiting.pop()) not in found:
+            found.add(path)
+            for name in map(os.fsdecode, _INCLUDE.findall(path.read_bytes())):
+                places = (
+                    Path(os.path.normpath(folder / name)) for folder in (path.parent, *folders)
+                )
+                waiting += [place for place in places if place.is_file()][:1]
+    return found

@@ -1,0 +1,294 @@
+"""A neural network on a device."""
+
+import numbers
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from microrpc.errors import ModelError, RemoteError, StaleHandle
+from microrpc.model.compiler import Generator, prefix_for
+from microrpc.model.entry import Entry
+from microrpc.model.graph import layer_label
+from microrpc.model.manifest import Manifest
+from microrpc.model.profile import Profile, Row
+from microrpc.model.tensor_info import TensorInfo
+from microrpc.model.trace import Trace
+from microrpc.module.memory import Owner
+from microrpc.module.module import Module
+from microrpc.protocol.job import Job, Span
+from microrpc.session.dtypes import Array, as_array, raw_bytes
+from microrpc.session.stopwatch import Plan, Sample, undisturbed
+from microrpc.session.timing import Timing
+from microrpc.text import printable, suggest
+from microrpc.toolchain.options import PathLike
+
+
+class Model:
+    """Get one from `Session.load_model`. Its memory returns at `unload()`, or once it is collected.
+
+    A run reuses the inputs' memory. The host keeps a copy, and sends it again for the next run.
+    """
+
+    def __init__(
+        self,
+        manifest: Manifest,
+        arena: Owner,
+        entry: Entry,
+        module: Module | None = None,
+        generate: Generator | None = None,
+    ) -> None:
+        """A model in flash has no `module`, and no source to `generate`."""
+        self._manifest, self._arena, self._entry = manifest, arena, entry
+        self._module, self._generate = module, generate
+        self._remote = arena.remote
+        self._tensors = {tensor.index: tensor for tensor in manifest.tensors}
+        self._layers = range(len(manifest.layers))
+        self._inputs = tuple(map(self._info, manifest.inputs))
+        self._outputs = tuple(map(self._info, manifest.outputs))
+        self._given: dict[int, Array] = {}
+        """The inputs so far, by tensor index."""
+        self._in_place: set[int] = set()
+        """Those of them that the arena holds."""
+        self._results: list[Array] | None = None
+
+    @property
+    def inputs(self) -> tuple[TensorInfo, ...]:
+        return self._inputs
+
+    @property
+    def outputs(self) -> tuple[TensorInfo, ...]:
+        return self._outputs
+
+    @property
+    def arena_bytes(self) -> int:
+        """The RAM for its activations and scratch."""
+        return self._manifest.arena_bytes
+
+    @property
+    def constant_bytes(self) -> int:
+        """Its weights, biases, scales and tables."""
+        return self._manifest.constant_bytes
+
+    def __repr__(self) -> str:
+        return f"<model {printable(self._manifest.name)} on {self._arena.tensor.device}>"
+
+    def __call__(
+        self, *inputs: ArrayLike, call_timeout: float | None = None
+    ) -> Array | tuple[Array, ...]:
+        """Run it, in one round trip, and return its output, or a tuple of several."""
+        with self._remote.lock:
+            self._take(inputs)
+            self.run(call_timeout=call_timeout)
+            results = tuple(map(self.get_output, range(len(self._outputs))))
+        return results[0] if len(results) == 1 else results
+
+    def set_input(self, key: int | str, x: ArrayLike) -> None:
+        """Copy an input, by its position or name, to the device."""
+        info = self._inputs[_position(key, self._inputs, "input")]
+        array = _checked(info, x)
+        with self._remote.lock:
+            self._check_loaded()
+            self._given[info.index] = array
+            self._in_place.discard(info.index)
+            self._upload([info.index])
+
+    def run(self, *, call_timeout: float | None = None) -> None:
+        """One inference on the inputs that were set."""
+        with self._remote.lock:
+            self._results = None
+            self._results = self._run(self._layers, self._manifest.outputs, call_timeout)
+
+    def get_output(self, i: int | str = 0) -> Array:
+        """An output of the last run, by its position or name."""
+        position = _position(i, self._outputs, "output")
+        self._check_loaded()
+        if self._results is None:
+            raise ValueError(f"{self._manifest.name!r} has no outputs yet. Call run() first.")
+        return self._results[position].copy()
+
+    def trace(self, *inputs: ArrayLike, call_timeout: float | None = None) -> Trace:
+        """Run it a layer at a time, and fetch each tensor before its memory is reused."""
+        with self._remote.lock:
+            self._take(inputs, optional=True)
+            self._run(range(0), (), call_timeout)
+            values = {index: self._given[index].copy() for index in self._manifest.inputs}
+            for index, layer in enumerate(self._manifest.layers):
+                wanted = [tensor for tensor in layer.outputs if tensor in self._tensors]
+                results = self._run(range(index, index + 1), wanted, call_timeout, resume=True)
+                values |= zip(wanted, results, strict=True)
+        return Trace(values, self._manifest.layers)
+
+    def time(
+        self, *inputs: ArrayLike, repeat: int = 3, call_timeout: float | None = None
+    ) -> Timing:
+        """Time whole inferences, as `Function.time` does, each from the same inputs."""
+        with self._remote.lock:
+            self._take(inputs, optional=True)
+            plan = Plan.check(1, repeat, 0)
+            self._run(self._layers, (), call_timeout)  # which says if a layer fails
+            with self._entry._stopwatch([self._layers], call_timeout) as measure:
+
+                def from_the_inputs(number: int, with_stack: bool) -> Sample:
+                    self._upload(self._manifest.inputs)
+                    self._in_place.clear()
+                    return measure(number, with_stack)
+
+                return plan.run(from_the_inputs)
+
+    def profile(self, *inputs: ArrayLike, call_timeout: float | None = None) -> Profile:
+        """Time each layer of one inference, on the device."""
+        with self._remote.lock:
+            self._take(inputs, optional=True)
+            self._run(range(0), (), call_timeout)
+            overhead = self._time_layers(range(0), call_timeout)
+            ticks = [0.0] * len(self._layers)
+            for index, layer in enumerate(self._manifest.layers):
+                if layer.kernel != "none":
+                    # A layer leaves its own inputs as they are, so it can run again.
+                    self._run(range(index, index + 1), (), call_timeout, resume=True)
+                    sample = self._time_layers(range(index, index + 1), call_timeout)
+                    ticks[index] = max(sample.ticks - overhead.ticks, 0.0)
+        device, total = str(self._arena.tensor.device), sum(ticks) or 1
+        rows = tuple(
+            Row(
+                index,
+                layer.op,
+                layer.name,
+                tuple(map(tuple, layer.input_shapes)),
+                tuple(map(tuple, layer.output_shapes)),
+                ticks[index],
+                ticks[index] / total,
+                layer.macs,
+                layer.arena_bytes,
+                layer.constant_bytes,
+                layer.kernel,
+                device,
+            )
+            for index, layer in enumerate(self._manifest.layers)
+        )
+        return Profile(rows, overhead.unit, overhead.ticks_per_second)
+
+    def export(self, path: PathLike, *, prefix: str | None = None) -> None:
+        """Write one archive with all its C. Its symbols start with `prefix`, or the file's name."""
+        if self._generate is None:
+            raise ModelError("a model in flash has no source to export. Load its file instead.")
+        if prefix is not None and not re.fullmatch(r"(?!mrpc)[a-z][a-z0-9_]*", prefix):
+            raise ValueError(f"prefix must be a name in lower case, such as 'kws', not {prefix!r}")
+        bundle = self._generate(prefix or prefix_for(Path(path)))
+        if prefix not in (None, bundle.manifest.prefix):
+            raise ValueError(
+                f"this model came from an archive, and keeps its prefix {bundle.manifest.prefix!r}"
+            )
+        bundle.save(Path(path))
+
+    def unload(self) -> None:
+        """Return its memory now."""
+        with self._remote.lock:
+            self._arena.tensor.free()
+            if self._module is not None:
+                self._module.unload()
+
+    def _info(self, index: int) -> TensorInfo:
+        tensor = self._tensors[index]
+        shape, dtype = tuple(tensor.shape), np.dtype(tensor.dtype)
+        return TensorInfo(tensor.name, index, shape, dtype, tensor.scale, tensor.zero_point)
+
+    def _check_loaded(self) -> None:
+        try:
+            self._arena.check()
+        except StaleHandle:
+            block = self._arena.tensor._block
+            since = (block and block.arena.stale_since) or "unload()"
+            raise StaleHandle(
+                f"the model {self._manifest.name!r} has been gone since {since}. Load it again."
+            ) from None
+
+    def _take(self, inputs: Sequence[ArrayLike], optional: bool = False) -> None:
+        """With `optional`, no inputs at all stand for those that were set."""
+        if optional and not inputs:
+            return
+        if len(inputs) != len(self._inputs):
+            listed = "; ".join(map(str, self._inputs))
+            raise TypeError(
+                f"{self._manifest.name!r} takes {len(self._inputs)} input"
+                f"{'s' * (len(self._inputs) != 1)} ({listed}), but got {len(inputs)}"
+            )
+        pairs = zip(self._inputs, inputs, strict=True)
+        self._given = {info.index: _checked(info, x) for info, x in pairs}
+        self._in_place.clear()
+
+    def _span(self, index: int, array: Array) -> Span:
+        offset = self._tensors[index].offset or 0
+        return self._arena.tensor._span(offset, array.nbytes, raw_bytes(array, array.dtype))
+
+    def _upload(self, indices: Sequence[int]) -> None:
+        writes = [self._span(i, self._given[i]) for i in indices if i not in self._in_place]
+        doing = f"writing the input of {printable(self._manifest.name)}"
+        self._remote.ready()
+        self._remote.run(Job(writes), doing, sum(span.size for span in writes))
+        self._in_place.update(indices)
+
+    def _run(
+        self, layers: range, wanted: Sequence[int], call_timeout: float | None, resume: bool = False
+    ) -> list[Array]:
+        """Run layers, from the inputs unless told to `resume`, and fetch the wanted tensors."""
+        self._check_loaded()
+        if missing := [info for info in self._inputs if info.index not in self._given]:
+            raise ValueError(f"the input {missing[0]} is not set. Pass it, or call set_input().")
+        owed = [] if resume else [i for i in self._given if i not in self._in_place]
+        writes = [self._span(index, self._given[index]) for index in owed]
+        self._in_place.clear()
+
+        results, reads = [], []
+        for tensor in (self._tensors[index] for index in wanted):
+            if tensor.offset is None:
+                results.append(np.array(tensor.value, tensor.dtype).reshape(tensor.shape))
+            else:
+                results.append(np.empty(tensor.shape, tensor.dtype))
+                reads.append(self._span(tensor.index, results[-1]))
+        failed = self._entry.run(layers, writes, reads, call_timeout)
+        if failed is not None:
+            layer = self._manifest.layers[failed]
+            raise RemoteError(
+                f"running {self._manifest.name!r}: {printable(layer.kernel)} reported failure in"
+                f" {layer_label(failed, layer.op, layer.name)}"
+            )
+        return results
+
+    def _time_layers(self, layers: range, call_timeout: float | None) -> Sample:
+        with self._entry._stopwatch([layers], call_timeout) as measure:
+            return undisturbed(measure, 1)
+
+
+def _position(key: object, infos: Sequence[TensorInfo], side: str) -> int:
+    names = [info.name for info in infos]
+    if isinstance(key, str):
+        if names.count(key) != 1:
+            problem, hint = ("more than one", "") if key in names else ("no", suggest(key, names))
+            raise ValueError(
+                f"the model has {problem} {side} named {key!r}.{hint}"
+                f" Its {side}s: {', '.join(map(repr, names))}."
+            )
+        return names.index(key)
+    if isinstance(key, bool) or not isinstance(key, numbers.Integral):
+        raise TypeError(f"an {side} goes by its position or its name, not by {type(key).__name__}")
+    if not -len(infos) <= int(key) < len(infos):
+        raise IndexError(f"the model has no {side} {key}: it has {len(infos)}")
+    return int(key)
+
+
+def _checked(info: TensorInfo, x: ArrayLike) -> Array:
+    """A copy, which the caller cannot change."""
+    what = f"the input {info.name!r}"
+    if info.scale is not None and isinstance(x, np.ndarray) and x.dtype.kind == "f":
+        raise TypeError(
+            f"{what} needs dtype {info.dtype.name}, but got {x.dtype.name}. For real values, use"
+            " model.inputs[i].quantize(x)."
+        )
+    array = as_array(x, info.dtype, what)
+    if array.shape != info.shape:
+        raise ValueError(f"{what} needs shape {info.shape}, but got {array.shape}")
+    return np.array(array, info.dtype, order="C")

@@ -1,0 +1,94 @@
+"""What kernels take for granted, checked. A wrong shape here would be a wild write there."""
+
+import math
+from collections.abc import Sequence
+
+from microrpc.model.graph import Layer, Operand
+from microrpc.model.step import Unsupported
+from microrpc.session.dtypes import Array
+
+_RANGES = {"int8": (-128, 127), "uint8": (0, 255), "int16": (-32768, 32767)}
+
+
+def operands(layer: Layer, inputs: int, optional: int = 0, outputs: int = 1) -> list[Operand]:
+    """The required inputs, and then the outputs."""
+    required = [operand for operand in layer.inputs[:inputs] if operand]
+    if len(required) != inputs or len(layer.inputs) > inputs + optional:
+        raise Unsupported(f"it has {len(layer.inputs)} inputs, and needs {inputs}")
+    if len(layer.outputs) != outputs:
+        raise Unsupported(f"it has {len(layer.outputs)} outputs, and needs {outputs}")
+    return required + layer.outputs
+
+
+def optional_input(layer: Layer, position: int) -> Operand | None:
+    return layer.inputs[position] if position < len(layer.inputs) else None
+
+
+def one_type(*tensors: Operand, among: Sequence[str] = ("int8", "float32")) -> str:
+    types = list(dict.fromkeys(tensor.type for tensor in tensors))
+    if len(types) > 1:
+        raise Unsupported(f"it mixes {' and '.join(types)}")
+    if types[0] not in among:
+        raise Unsupported(f"it is on {types[0]}, and not {' or '.join(among)}")
+    return types[0]
+
+
+def suffix(kind: str) -> str:
+    """Of the kernel for this type."""
+    return kind.removesuffix("32")
+
+
+def expect_shape(tensor: Operand, shape: Sequence[int]) -> None:
+    """The converter may leave out, or add, axes of length 1."""
+    if [n for n in tensor.shape if n != 1] != [n for n in shape if n != 1]:
+        raise Unsupported(f"tensor {tensor.index} is {tensor}, but should have shape {list(shape)}")
+
+
+def expect_rank(tensor: Operand, rank: int) -> None:
+    if len(tensor.shape) != rank:
+        raise Unsupported(f"tensor {tensor.index} is {tensor}, but should have {rank} dimensions")
+
+
+def constant(tensor: Operand, what: str) -> Array:
+    if tensor.data is None:
+        raise Unsupported(f"its {what} must be constant")
+    return tensor.data
+
+
+def integers(tensor: Operand, what: str) -> list[int]:
+    one_type(tensor, among=("int32", "int64"))
+    if tensor.size > 64:
+        raise Unsupported(f"its {what} has {tensor.size:,} elements")
+    return [int(value) for value in constant(tensor, what).flat]
+
+
+def axis_of(tensor_rank: int, axis: float) -> int:
+    if not -tensor_rank <= axis < tensor_rank:
+        raise Unsupported(f"its axis {axis} is outside {tensor_rank} dimensions")
+    return int(axis) % tensor_rank
+
+
+def quantization(tensor: Operand) -> tuple[float, int]:
+    """The scale and the zero point of a tensor that has one of each."""
+    if len(tensor.scales) != 1 or len(tensor.zero_points) > 1:
+        raise Unsupported(f"tensor {tensor.index} has {len(tensor.scales)} scales, and needs one")
+    scale, zero_point = float(tensor.scales[0]), int(tensor.zero_points.sum())
+    low, high = _RANGES[tensor.type]
+    if not (0 < scale < math.inf and low <= zero_point <= high):
+        raise Unsupported(f"tensor {tensor.index} has scale {scale} and zero point {zero_point}")
+    return scale, zero_point
+
+
+def expect_same_quantization(source: Operand, output: Operand) -> None:
+    """For an operator that would otherwise give its values another meaning."""
+    if source.type == "int8":
+        (scale, zero_point), (new_scale, new_zero_point) = map(quantization, (source, output))
+        if zero_point != new_zero_point or not math.isclose(scale, new_scale, rel_tol=1e-4):
+            raise Unsupported("its input and its output need the same scale and zero point")
+
+
+def finite_option(layer: Layer, name: str, default: float) -> float:
+    value = float(layer.options.get(name, default))
+    if not abs(value) < 3e38:
+        raise Unsupported(f"its {name} is {value}")
+    return value

@@ -1,0 +1,76 @@
+"""Shapes as kernels take them: sliding windows, and walks over strides."""
+
+import math
+from collections.abc import Sequence
+
+from microrpc.model.graph import MAX_BYTES, Layer, Operand
+from microrpc.model.ops.checks import expect_rank, expect_shape
+from microrpc.model.step import Record, Unsupported
+
+_SAME = 0
+
+Axis = tuple[int, int, int]
+"""A length, and the strides of two tensors along it."""
+
+
+def window(layer: Layer, image: Operand, kernel: Sequence[int], channels: int) -> dict[str, object]:
+    """An mrpc_window, once the layer's output is known to have the shape that it gives."""
+    expect_rank(image, 4)
+    batches, height, width, depth = image.shape
+    y, x = _slide(layer, "h", height, kernel[0]), _slide(layer, "w", width, kernel[1])
+    expect_shape(layer.outputs[0], (batches, y["output"], x["output"], channels))
+    if math.prod(a["kernel"] * a["dilation"] + a["input"] for a in (y, x)) * depth > MAX_BYTES:
+        raise Unsupported("its window is too large")
+    return {
+        "batches": batches,
+        "input_channels": depth,
+        "output_channels": channels,
+        "y": y,
+        "x": x,
+    }
+
+
+def pixel_window(batches: int, inputs: int, outputs: int) -> dict[str, object]:
+    axis = {"input": 1, "output": 1, "kernel": 1, "stride": 1, "dilation": 1, "padding": 0}
+    sizes = {"batches": batches, "input_channels": inputs, "output_channels": outputs}
+    return {**sizes, "y": axis, "x": axis}
+
+
+def _slide(layer: Layer, side: str, length: int, kernel: int) -> dict[str, int]:
+    stride = int(layer.options.get(f"stride_{side}", 0))
+    dilation = int(layer.options.get(f"dilation_{side}_factor", 1))
+    if min(stride, dilation, kernel) < 1:
+        raise Unsupported("its stride, dilation and window must each be 1 or more")
+    extent = (kernel - 1) * dilation + 1
+    reach = length if layer.options.get("padding", _SAME) == _SAME else length - extent + 1
+    output = -(-reach // stride)
+    return {
+        "input": length,
+        "output": output,
+        "kernel": kernel,
+        "stride": min(stride, length),  # no matter, once it leaves one position
+        "dilation": dilation,
+        "padding": max((output - 1) * stride + extent - length, 0) // 2,
+    }
+
+
+def strides(shape: Sequence[int], item: int = 1) -> list[int]:
+    return [item * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def merge(axes: Sequence[Axis]) -> list[Axis]:
+    """From the outermost first to the innermost first, in as few axes as give the same order."""
+    merged: list[Axis] = []
+    for length, a, b in reversed(axes):
+        if merged and (a, b) == (merged[-1][0] * merged[-1][1], merged[-1][0] * merged[-1][2]):
+            merged[-1] = (merged[-1][0] * length, *merged[-1][1:])
+        elif length != 1:
+            merged.append((length, a, b))
+    return merged
+
+
+def walk(merged: Sequence[Axis], label: str = "steps") -> dict[str, object]:
+    """An mrpc_walk."""
+    steps: list[dict[str, object]]
+    steps = [{"length": length, "a": a, "b": b} for length, a, b in merged or [(1, 0, 0)]]
+    return {"rank": len(steps), "steps": Record("mrpc_step", label, steps)}

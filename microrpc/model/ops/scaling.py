@@ -1,0 +1,62 @@
+"""The scale factors and limits that kernels apply to their results."""
+
+import math
+
+import numpy as np
+
+from microrpc.model import fixed_point
+from microrpc.model.graph import Operand
+from microrpc.model.ops.checks import quantization
+from microrpc.model.step import Step, Unsupported
+
+_ANY_RANGE = 64  # as in firmware/kernels/fixed_point.h
+
+RELU, RELU_N1_TO_1, RELU6 = (0.0, math.inf), (-1.0, 1.0), (0.0, 6.0)
+_FUSED = {1: RELU, 2: RELU_N1_TO_1, 3: RELU6}
+
+
+def _single(value: float) -> float:
+    """Rounded to float32, where the reference computes in that."""
+    with np.errstate(over="ignore"):
+        return float(np.float32(value))
+
+
+def split(real: float) -> tuple[int, int]:
+    if not abs(real) < 2**30:
+        raise Unsupported(f"its scales give a factor of {real:g}")
+    return fixed_point.split_factor(real)
+
+
+def factor(multiplier: int, exponent: int, largest: int) -> dict[str, object]:
+    """An mrpc_factor, for values up to `largest` in magnitude."""
+    short = exponent < 0 and largest < 2**30
+    return {"multiplier": multiplier, "shift": -exponent - 1 if short else exponent - _ANY_RANGE}
+
+
+def int8_limits(limits: tuple[float, float], output: Operand) -> tuple[int, int]:
+    scale, zero_point = quantization(output)
+    steps = (min(max(_single(limit / scale), -512.0), 512.0) for limit in limits)
+    low, high = (zero_point + fixed_point.round_half_away(step) for step in steps)
+    return max(low, -128), min(high, 127)
+
+
+def limit_float(step: Step, limits: tuple[float, float], source: Operand, output: Operand) -> None:
+    if limits == RELU:
+        step.call("activation_float.h", "mrpc_relu_float", source, output, output.size)
+    else:
+        step.call("activation_float.h", "mrpc_limit_float", source, output, output.size, *limits)
+
+
+def fuse_activation(step: Step) -> None:
+    """A second pass, which most int8 layers do without: their scale is chosen to saturate there."""
+    output = step.layer.outputs[0]
+    if not (code := int(step.layer.options.get("fused_activation_function", 0))):
+        return
+    if code not in _FUSED:
+        raise Unsupported("its fused activation is not RELU, RELU6 or RELU_N1_TO_1")
+    if output.type == "float32":
+        limit_float(step, _FUSED[code], output, output)
+    elif output.type != "int8":
+        raise Unsupported(f"it has a fused activation on {output.type}")
+    elif (limits := int8_limits(_FUSED[code], output)) != (-128, 127):
+        step.call("fixed_point.h", "mrpc_limit_int8", output, output.size, *limits)

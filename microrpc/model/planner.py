@@ -1,0 +1,142 @@
+"""Give each tensor and each scratch buffer its place in one arena."""
+
+import math
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from microrpc.model.graph import Graph, Operand
+from microrpc.model.step import Step
+
+ALIGNMENT = 8
+_MOST_TRIES = 5000
+_MOST_COMPARISONS = 5_000_000
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Bytes that are needed from one step to another, both included."""
+
+    size: int
+    first: int
+    last: int
+    offset: int = 0
+
+    def __post_init__(self) -> None:
+        self.size += -self.size % ALIGNMENT
+
+    def meets(self, other: "Buffer") -> bool:
+        return self.first <= other.last and other.first <= self.last
+
+
+@dataclass(frozen=True)
+class Plan:
+    size: int
+    tensors: dict[Operand, Buffer]
+    """A reshaped tensor has its source's."""
+    scratch: dict[int, Buffer]
+    """By the layer's index."""
+    live_bytes: list[int]
+    """At each step."""
+
+
+def plan(graph: Graph, steps: Sequence[Step]) -> Plan:
+    """Inputs are there from before the first step, and outputs until after the last."""
+    tensors = {operand: Buffer(operand.nbytes, -1, -1) for operand in graph.inputs}
+    scratch = {}
+    for now, step in enumerate(steps):
+        for operand in step.reads:
+            tensors[operand].last = now
+        for operand in step.layer.outputs:
+            if step.same_as:
+                tensors[operand] = tensors[step.same_as]
+            elif operand.data is None:
+                tensors[operand] = Buffer(operand.nbytes, now, now)
+        if step.scratch:
+            scratch[now] = Buffer(step.scratch, now, now)
+    for operand in graph.outputs:
+        tensors[operand].last = len(steps)
+
+    buffers = [*dict.fromkeys(tensors.values()), *scratch.values()]
+    return Plan(pack(buffers), tensors, scratch, live_bytes(buffers)[1:-1])
+
+
+def live_bytes(buffers: Sequence[Buffer]) -> list[int]:
+    """At each step from -1 on."""
+    totals = [0] * (max(buffer.last for buffer in buffers) + 2)
+    for buffer in buffers:
+        for now in range(buffer.first, buffer.last + 1):
+            totals[now + 1] += buffer.size
+    return totals
+
+
+def pack(buffers: Sequence[Buffer]) -> int:
+    """Set each offset, and return the size: the peak of live bytes, wherever that can be found."""
+    peak = max(live_bytes(buffers))
+    if _search(buffers, peak):
+        return peak
+
+    # Some graphs have no perfect packing. Whatever ends up past the peak goes earlier next time.
+    order = sorted(buffers, key=lambda buffer: -buffer.size)
+    choices, best = random.Random(0), (math.inf, list(order))
+    for _ in range(1 + _MOST_COMPARISONS // max(len(order), 50) ** 2):
+        size = _lowest_fit(order)
+        best = min(best, (size, list(order)), key=lambda pair: pair[0])
+        if size == peak:
+            break
+        late = choices.choice([i for i, b in enumerate(order) if b.offset + b.size > peak])
+        order.insert(choices.randint(0, late), order.pop(late))
+    return _lowest_fit(best[1])
+
+
+def _gaps(neighbours: list[Buffer], limit: int) -> Iterator[tuple[int, float, int, float]]:
+    """Each free range's start and end, each with how long what bounds it there stays."""
+    start, below = 0, math.inf
+    for other in sorted(neighbours, key=lambda other: other.offset):
+        if other.offset >= start:
+            yield start, below, other.offset, other.last
+        if other.offset + other.size >= start:
+            start, below = other.offset + other.size, other.last
+    yield start, below, limit, math.inf
+
+
+def _lowest_fit(buffers: Sequence[Buffer]) -> int:
+    placed: list[Buffer] = []
+    ceiling = sum(buffer.size for buffer in buffers)
+    for buffer in buffers:
+        gaps = _gaps([other for other in placed if buffer.meets(other)], ceiling)
+        buffer.offset = next(start for start, _, end, _ in gaps if end - start >= buffer.size)
+        placed.append(buffer)
+    return max(buffer.offset + buffer.size for buffer in buffers)
+
+
+def _search(buffers: Sequence[Buffer], limit: int) -> bool:
+    """Depth first, in order of birth. Each buffer goes to one end of a gap."""
+    order = sorted(buffers, key=lambda buffer: (buffer.first, -buffer.last, -buffer.size))
+    dead_ends: set[object] = set()
+    # For each buffer that is placed: who was alive at its birth, and the offsets left to try.
+    path: list[tuple[list[Buffer], object, list[int]]] = []
+    for _ in range(len(order) + _MOST_TRIES):
+        buffer = order[len(path)]
+        earlier = [*path[-1][0], order[len(path) - 1]] if path else []
+        alive = [other for other in earlier if other.last >= buffer.first]
+        state = len(path), *(other.offset for other in alive)
+        path.append((alive, state, [] if state in dead_ends else _offsets(buffer, alive, limit)))
+        while not path[-1][2]:
+            dead_ends.add(path.pop()[1])
+            if not path:
+                return False
+        order[len(path) - 1].offset = path[-1][2].pop()
+        if len(path) == len(order):
+            return True
+    return False
+
+
+def _offsets(buffer: Buffer, alive: list[Buffer], limit: int) -> list[int]:
+    """The best last: beside what stays longest, which leaves the free space in one piece."""
+    found: dict[int, tuple[float, int]] = {}
+    for start, below, end, above in _gaps(alive, limit):
+        if end - start >= buffer.size:
+            found[end - buffer.size] = above, start - end
+            found[start] = max(found.get(start, (-math.inf, 0)), (below, start - end))
+    return sorted(found, key=lambda offset: (*found[offset], -offset))

@@ -1,0 +1,78 @@
+"""Every tensor of one inference."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from microrpc.model.graph import layer_label
+from microrpc.model.manifest import LayerEntry
+from microrpc.session.dtypes import Array
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Where a trace first parts from a reference."""
+
+    index: int | None
+    """Of the layer; None if an input differs already."""
+    op: str
+    name: str
+    tensor: int
+    count: int
+    """Of the elements that differ."""
+    largest: float
+
+    def __str__(self) -> str:
+        where = "an input" if self.index is None else layer_label(self.index, self.op, self.name)
+        amount = f"in {self.count:,} elements, by up to {self.largest:g}"
+        return f"{where}: tensor {self.tensor} differs {amount}"
+
+
+class Trace(Mapping[int, Array]):
+    """By index in the model's file: its inputs, and then each layer's outputs."""
+
+    def __init__(self, values: dict[int, Array], layers: Sequence[LayerEntry]) -> None:
+        self._values = values
+        self._makers = {t: (i, layer) for i, layer in enumerate(layers) for t in layer.outputs}
+
+    def __getitem__(self, index: int) -> Array:
+        return self._values[index]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Mapping):
+            return NotImplemented
+        return self.keys() == other.keys() and all(np.array_equal(self[i], other[i]) for i in self)
+
+    def __repr__(self) -> str:
+        return f"<trace of {len(self)} tensors>"
+
+    def first_difference(
+        self, reference: Mapping[int, ArrayLike], *, rtol: float = 1e-4, atol: float = 1e-5
+    ) -> Difference | None:
+        """Compare the tensors that `reference` has too. The tolerance is for floats alone."""
+        shared = [tensor for tensor in self if tensor in reference]
+        if not shared:
+            raise ValueError("the reference has none of these tensors. Key it by their indices.")
+        for tensor in shared:
+            ours, theirs = self[tensor], np.asarray(reference[tensor])
+            if ours.squeeze().shape != theirs.squeeze().shape:
+                raise ValueError(
+                    f"tensor {tensor} has shape {ours.shape}, but the reference has {theirs.shape}"
+                )
+            ours, theirs = ours.reshape(-1), theirs.reshape(-1)
+            is_float = ours.dtype.kind == "f"
+            wrong = ~np.isclose(ours, theirs, rtol, atol, True) if is_float else ours != theirs
+            if wrong.any():
+                largest = np.abs(ours[wrong].astype(np.float64) - theirs[wrong]).max()
+                index, layer = self._makers.get(tensor, (None, None))
+                op, name = (layer.op, layer.name) if layer else ("", "")
+                return Difference(index, op, name, tensor, int(wrong.sum()), float(largest))
+        return None
