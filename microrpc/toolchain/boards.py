@@ -13,8 +13,11 @@ from microrpc.protocol.messages import MAX_PACKET_SIZE, MIN_PACKET_SIZE
 from microrpc.text import printable, suggest
 from microrpc.toolchain.paths import BOARDS
 
+VERSION = 1
+"""Of board.toml. One with no `version` key is of version 1."""
 EMULATED = "qemu:"
 MIN_STACK_SIZE = 1024
+MAX_RX_BUFFER = 1 << 20
 RUNNERS = ("pyocd", "openocd", "gdb")
 
 _REQUIRED = {
@@ -103,43 +106,65 @@ def find_board(board: str | os.PathLike[str]) -> Board:
 
 def read_board(folder: Path) -> Board:
     manifest = folder / "board.toml"
+    values = _read_toml(manifest)
+    _check_version(manifest, values.pop("version", 1))
+    for key, value in values.items():
+        if problem := _problem(key, value, folder):
+            raise BuildError(f"in {manifest}, {problem}")
+    _check_together(manifest, values)
+    fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in values.items()}
+    return Board(printable(folder.name), folder, **fields)
+
+
+def _read_toml(manifest: Path) -> dict[str, Any]:
     try:
         data = manifest.read_bytes()
         # Windows' editors and shells add a byte order mark, or write UTF-16.
         wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        values: dict[str, Any] = tomllib.loads(data.decode("utf-16" if wide else "utf-8-sig"))
+        return tomllib.loads(data.decode("utf-16" if wide else "utf-8-sig"))
     except OSError as error:
         raise BuildError(f"cannot read {manifest}: {error.strerror}") from error
     except ValueError as error:
         raise BuildError(f"{manifest} is not TOML in UTF-8: {error}") from error
 
-    for key, value in values.items():
-        if problem := _problem(key, value, folder):
-            raise BuildError(f"in {manifest}, {problem}")
-    needed = [
-        *_REQUIRED,
-        *(k for pair, ks in _NEEDED_WITH.items() if pair in values.items() for k in ks),
-    ]
+
+def _check_version(manifest: Path, version: object) -> None:
+    """It comes first, since a later version's keys would pass for mistakes."""
+    if type(version) is not int or version < 1:
+        raise BuildError(f"in {manifest}, 'version' is that of the file's format: write {VERSION}")
+    if version > VERSION:
+        raise BuildError(
+            f"{manifest} has version {version} of the board format, and this microrpc reads up to"
+            f" version {VERSION}. Upgrade microrpc."
+        )
+
+
+def _check_together(manifest: Path, values: dict[str, Any]) -> None:
+    needed = list(_REQUIRED)
+    for key in ("toolchain", "runner"):
+        needed += _NEEDED_WITH.get((key, values.get(key, "")), [])
     if missing := [key for key in needed if not values.get(key)]:
         raise BuildError(f"{manifest} lacks the key {missing[0]!r}")
+    if "fpu" in values and values["toolchain"] != "arm":
+        raise BuildError(f"in {manifest}, 'fpu' is only for the arm toolchain")
     if not MIN_PACKET_SIZE <= values["packet_size"] <= min(MAX_PACKET_SIZE, values["rx_buffer"]):
         raise BuildError(
             f"in {manifest}, 'packet_size' must be {MIN_PACKET_SIZE} to {MAX_PACKET_SIZE}, and no"
             " more than 'rx_buffer'"
         )
-    fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in values.items()}
-    return Board(printable(folder.name), folder, **fields)
 
 
 def _problem(key: str, value: Any, folder: Path) -> str | None:
     kinds = _REQUIRED | _OPTIONAL
     if key not in kinds:
         return f"there is an unknown key {key!r}.{suggest(key, kinds)}"
-    texts = value if isinstance(value, list) else [value] * isinstance(value, str)
+    texts = _texts(value)
     if type(value) is not kinds[key] or not all(isinstance(text, str) for text in texts):
         return f"{key!r} must be {_KINDS[kinds[key]]}"
-    if key == "stack_size" and isinstance(value, int) and value < MIN_STACK_SIZE:
+    if key == "stack_size" and value < MIN_STACK_SIZE:
         return f"{key!r} must be at least {MIN_STACK_SIZE}"
+    if key == "rx_buffer" and value > MAX_RX_BUFFER:
+        return f"{key!r} must be at most {MAX_RX_BUFFER}"
     for text in texts:
         if re.search(r"[\x00-\x1f]", text):
             return f"{key!r} has a control character. In a path, write / and not a backslash."
@@ -148,3 +173,10 @@ def _problem(key: str, value: Any, folder: Path) -> str | None:
         if key in ("sources", "linker_script") and not (folder / text).is_file():
             return f"{key!r} names {text!r}, which is not there"
     return None
+
+
+def _texts(value: Any) -> list[Any]:
+    """The parts of a value that should be strings."""
+    if isinstance(value, list):
+        return value
+    return [value] if isinstance(value, str) else []

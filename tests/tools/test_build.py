@@ -204,6 +204,11 @@ def test_a_missing_qemu_gives_its_install_line(monkeypatch):
         ("board.c", "bored.c", "'sources' names 'bored.c'"),
         ("board.c", "src\\board.c", "'sources' has a control character"),
         ("4096", "100", "'packet_size' must be 64 to 65536"),
+        ("4096", "4096000", "'rx_buffer' must be at most"),
+        ("4096", '4096\nfpu = "auto"', "'fpu' is only for the arm toolchain"),
+        ("4096", '4096\nversion = "1.0"', "'version' is that of the file's format"),
+        ("4096", "4096\nversion = true", "'version' is that of the file's format"),
+        ("4096", "4096\nversion = 0", "'version' is that of the file's format"),
         ("4096", '4096\nusb_ids = ["0D28"]', "'usb_ids' must be"),
     ],
 )
@@ -213,6 +218,16 @@ def test_a_mistake_in_a_manifest_is_named(tmp_path, old, new, message):
     (tmp_path / "board.c").touch()
     with pytest.raises(microrpc.BuildError, match=message):
         read_board(tmp_path)
+
+
+def test_a_manifest_is_of_version_1_unless_it_says_and_a_newer_one_is_refused_first(tmp_path):
+    manifest = shutil.copytree(BOARDS / "native", tmp_path / "mine") / "board.toml"
+    text, unversioned = manifest.read_text(), read_board(manifest.parent)
+    manifest.write_text(f"version = 1\n{text}")
+    assert read_board(manifest.parent) == unversioned
+    manifest.write_text("a_later_key = 1\ntoolchain = 7\nversion = 2\n")
+    with pytest.raises(microrpc.BuildError, match=r"mine.board\.toml has version 2 .* Upgrade"):
+        microrpc.connect(manifest.parent)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
