@@ -158,8 +158,8 @@ def _problem(key: str, value: Any, folder: Path) -> str | None:
     kinds = _REQUIRED | _OPTIONAL
     if key not in kinds:
         return f"there is an unknown key {key!r}.{suggest(key, kinds)}"
-    texts = _texts(value)
-    if type(value) is not kinds[key] or not all(isinstance(text, str) for text in texts):
+    kind, texts = type(value), _texts(value)
+    if kind is not kinds[key] or not all(isinstance(text, str) for text in texts):
         return f"{key!r} must be {_KINDS[kinds[key]]}"
     if key == "stack_size" and value < MIN_STACK_SIZE:
         return f"{key!r} must be at least {MIN_STACK_SIZE}"

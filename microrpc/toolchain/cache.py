@@ -61,17 +61,8 @@ def compile_object(
         with _scratch() as scratch:
             began = _file_system_time(scratch)
             output, rules = scratch / "object.o", scratch / "object.d"
-            arguments = [
-                "-c",
-                str(source),
-                "-o",
-                str(output),
-                "-MMD",
-                "-MT",
-                "o",
-                "-MF",
-                str(rules),
-            ]
+            arguments = ["-c", str(source), "-o", str(output)]
+            arguments += ["-MMD", "-MT", "o", "-MF", str(rules)]
             compiler.run([*flags, *arguments], f"compiling {name or source.name}")
 
             read = [source, *_prerequisites(rules)]

@@ -151,14 +151,14 @@ def _x86() -> Compiler:
         # Without this, `f(); return sin(x);` silently loses the call of f.
         command += ("-fno-optimize-sibling-calls",)
         command += ("-mstack-alignment=16",)  # as code for musl expects of its callers
-        # Unlike any other C compiler, it defines NDEBUG when it optimises.
         musl = ("-target", "x86-linux-musl")  # its first link takes most of a minute
         return Compiler(
             command,
             abi,
             arch,
             ("-Wl,-e,mrpc_start",),
-            (*musl, "-UNDEBUG", "-fno-sanitize=undefined"),
+            # Unlike any other C compiler, it defines NDEBUG when it optimises.
+            libc_flags=(*musl, "-UNDEBUG", "-fno-sanitize=undefined"),
             module_flags=("-Wl,-e,mrpc_module_start",),
             libc_link_flags=musl,
         )

@@ -27,19 +27,13 @@ _TAGGED: dict[str | int | None, Kind] = {
     "DW_TAG_enumeration_type": "enum",
 }
 _POINTERS = ("DW_TAG_pointer_type", "DW_TAG_reference_type")
-_ENCODINGS: dict[int, Kind] = {
-    2: "bool",
-    3: "complex",
-    4: "float",
-    5: "int",
-    6: "int",
-    7: "int",
-    8: "int",
-    16: "int",
-}
+_SIGNED = (5, 6)  # DW_ATE_signed and signed_char
+_UNSIGNED = (7, 8, 16)  # DW_ATE_unsigned, unsigned_char and UTF
+_ENCODINGS: dict[int, Kind] = {2: "bool", 3: "complex", 4: "float"}
+_ENCODINGS |= dict.fromkeys(_SIGNED + _UNSIGNED, "int")
 _SIZES = {"bool": (1,), "int": (1, 2, 4, 8), "float": (2, 4, 8), "complex": (8, 16)}
-_SIGNED = (5, 6)
-_ASSEMBLY, _CPP = 0x8001, (4, 0x19, 0x1A, 0x21)
+_ASSEMBLY = 0x8001  # DW_LANG_Mips_Assembler, which assemblers write for any CPU
+_CPP = (4, 0x19, 0x1A, 0x21)  # DW_LANG_C_plus_plus, and its editions
 
 
 def read_interface(

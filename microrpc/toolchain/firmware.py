@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from microrpc.errors import BuildError, ConnectError
+from microrpc.errors import BuildError
 from microrpc.options import check_at_least
 from microrpc.protocol.messages import MAX_PACKET_SIZE, MIN_PACKET_SIZE
-from microrpc.toolchain.boards import MIN_STACK_SIZE, Board
+from microrpc.toolchain.boards import MAX_RX_BUFFER, MIN_STACK_SIZE, Board
 from microrpc.toolchain.c_types import THUNK_PREFIX
 from microrpc.toolchain.cache import (
     compile_object,
@@ -29,23 +29,16 @@ from microrpc.toolchain.options import (
     Sources,
     c_string,
     define_flags,
+    usable_flags,
 )
 from microrpc.toolchain.paths import FIRMWARE
-from microrpc.toolchain.tools import find_tool
-
-MAX_RX_BUFFER = 1 << 20
+from microrpc.toolchain.qemu import qemu_command
 
 _OUR_FLAGS = ("-std=c99", "-Wall", "-Wextra", "-Wconversion")
+_STOCK = FIRMWARE / "stock"
 
-# The UART on standard input and output, byte for byte: -nographic would act on some bytes.
-_QEMU_OPTIONS = (
-    *("-nodefaults", "-nic", "none", "-display", "none", "-monitor", "none"),
-    *("-chardev", "stdio,id=uart,signal=off", "-serial", "chardev:uart"),
-    # Time follows the count of instructions, at MRPC_EMULATED_INSTRUCTIONS_PER_SECOND. Every
-    # board's timer then moves at least twice for each, which makes the count exact.
-    *("-icount", "shift=7,sleep=on"),
-)
-_EMULATOR_MARKER = 0x756D6571  # as in firmware/arch/mcu/mcu.c
+_Unit = tuple[Path, list[str]]
+"""A source, and its flags."""
 
 
 @dataclass(frozen=True)
@@ -53,15 +46,19 @@ class Firmware:
     """A built image. Get one from `build`, and pass it to `connect` to run it emulated."""
 
     board: str
+    """The board's name, which is that of its folder."""
     elf: Path
+    """The image with its symbols, in the build cache."""
     hex: Path | None
-    """The image as Intel HEX, for a microcontroller."""
+    """The image as Intel HEX, for a microcontroller; otherwise None."""
     bin: Path | None
-    """The bytes of its flash."""
+    """The bytes of its flash, likewise."""
     build_id: str
     """What `Session.info.build_id` is on a device that runs this image."""
     packet_size: int
+    """The longest frame that it takes, in bytes."""
     rx_buffer: int
+    """The size of its receive ring, in bytes."""
     _manifest: Board = field(repr=False)
 
     @property
@@ -69,19 +66,7 @@ class Firmware:
         """Runs the emulator, or the native binary, with the UART on standard input and output."""
         if self._manifest.toolchain == "host":
             return [str(self.elf)]
-        if not self._manifest.emulator:
-            raise ConnectError(f"{self.board} cannot be emulated: its board.toml has no 'emulator'")
-        program, *machine = self._manifest.emulator
-        command = [find_tool(program, error=ConnectError), *machine, *_QEMU_OPTIONS]
-        if self.bin:
-            from microrpc.toolchain.elf import read_symbols  # pyelftools is slow to import
-
-            address = read_symbols(self.elf)["mrpc_emulator_marker"]
-            command += [
-                "-device",
-                f"loader,addr={address:#x},data={_EMULATOR_MARKER:#x},data-len=4",
-            ]
-        return [*command, "-kernel", str(self.elf)]
+        return qemu_command(self._manifest, self.elf)
 
 
 def build_image(
@@ -92,7 +77,7 @@ def build_image(
     stack_size: int | None,
 ) -> Firmware:
     packet_size, rx_buffer = _buffer_sizes(manifest, packet_size, rx_buffer)
-    user = dataclasses.replace(user, cflags=manifest.cflags + user.cflags)
+    user = dataclasses.replace(user, cflags=usable_flags(manifest.cflags) + user.cflags)
     stack = _stack_size(manifest, stack_size)
     compiler = find_compiler(manifest.toolchain, manifest.cpu, manifest.fpu)
     settings = {
@@ -105,17 +90,9 @@ def build_image(
 
     arch = [FIRMWARE / "arch" / name for name in compiler.arch]
     headers = [f"-I{folder}" for folder in (FIRMWARE / "include", FIRMWARE / "runtime", *arch)]
-    extra_flags = [*user.defines, *(f for f in user.cflags if not f.startswith("-std="))]
-    our_flags = [*FLAGS, *_OUR_FLAGS, *headers, *extra_flags]
-
-    # Few files see the settings, so that all of a board's images share the other objects.
-    stock = FIRMWARE / "stock"
-    configured = [stock / "main.c", stock / "stack.c"]
-    ours = _sources_in([FIRMWARE / "src", stock, *arch])
-    ours += [(manifest.folder / name).resolve() for name in manifest.sources]
-    ours.remove(stock / "build_id.c")
-    units = [(path, our_flags + define_flags(settings) * (path in configured)) for path in ours]
-    units += _runtime_units(manifest, user, stack)
+    our_flags = [*FLAGS, *_OUR_FLAGS, *headers, *user.defines]
+    our_flags += [flag for flag in user.cflags if not flag.startswith("-std=")]
+    units = _stub_units(manifest, arch, our_flags, settings) + _runtime_units(manifest, user, stack)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = list(pool.map(lambda unit: compile_object(compiler, *unit), units))
     paths, contents = [item.path for item in objects], [item.content for item in objects]
@@ -126,18 +103,20 @@ def build_image(
         contents.append(compiled.content)
         link_flags = compiled.link_flags
 
-    script = [manifest.folder / manifest.linker_script] if manifest.linker_script else []
-    script += [path for folder in arch for path in folder.glob("*.ld")]
+    scripts = [manifest.folder / manifest.linker_script] if manifest.linker_script else []
+    scripts += [path for folder in arch for path in folder.glob("*.ld")]
     build_id = digest(
         compiler.identity,
-        [compiler.command[1:], FLAGS, extra_flags, settings],
-        contents + [file_digest(path) for path in script],
+        [compiler.command[1:], FLAGS, user.defines, user.cflags, settings],
+        contents,
+        [file_digest(path) for path in scripts],
+        [file_digest(flag) for flag in user.cflags],  # which may name a library
     )[:16]
     id_flags = our_flags + define_flags({"MRPC_BUILD_ID": c_string(build_id)})
-    paths.append(compile_object(compiler, stock / "build_id.c", id_flags).path)
+    paths.append(compile_object(compiler, _STOCK / "build_id.c", id_flags).path)
 
     link_flags = [*FLAGS, *link_flags, *compiler.link_flags]
-    link_flags += [flag for path in script for flag in ("-T", str(path))]
+    link_flags += [flag for path in scripts for flag in ("-T", str(path))]
     try:
         elf = link_image(compiler, manifest.name, paths, link_flags)
     except BuildError as error:
@@ -176,20 +155,27 @@ def _name_clash(linker_said: str) -> BuildError | None:
     )
 
 
-def _runtime_units(board: Board, user: Sources, stack: int) -> list[tuple[Path, list[str]]]:
+def _stub_units(
+    board: Board, arch: list[Path], flags: list[str], settings: dict[str, str]
+) -> list[_Unit]:
+    """Few files see the settings, so that all of a board's images share the other objects."""
+    configured = dict.fromkeys([_STOCK / "main.c", _STOCK / "stack.c"], define_flags(settings))
+    paths = _sources_in([FIRMWARE / "src", _STOCK, *arch])
+    paths += [(board.folder / name).resolve() for name in board.sources]
+    paths.remove(_STOCK / "build_id.c")
+    return [(path, flags + configured.get(path, [])) for path in paths]
+
+
+def _runtime_units(board: Board, user: Sources, stack: int) -> list[_Unit]:
     """What stands in for parts of the C library. A host process keeps its own heap."""
-    names = ["assert.c"]
+    folder, flags = FIRMWARE / "runtime", [*RUNTIME_FLAGS, "-DMRPC_IN_FLASH"]
+    units = [(folder / "assert.c", flags)]
     if user.files or user.functions:
-        names += ["stdio.c", "support.c"] + ["heap.c"] * (board.toolchain != "host")
-    given = [flag for flag in user.defines if flag.startswith("-DMRPC_HEAP_SIZE=")]
-    heap = given or [f"-DMRPC_HEAP_SIZE={stack}u"]
-    return [
-        (
-            FIRMWARE / "runtime" / name,
-            [*RUNTIME_FLAGS, "-DMRPC_IN_FLASH", *heap * (name == "heap.c")],
-        )
-        for name in names
-    ]
+        units += [(folder / "stdio.c", flags), (folder / "support.c", flags)]
+        if board.toolchain != "host":
+            given = [flag for flag in user.defines if flag.startswith("-DMRPC_HEAP_SIZE=")]
+            units.append((folder / "heap.c", flags + (given or [f"-DMRPC_HEAP_SIZE={stack}u"])))
+    return units
 
 
 def _buffer_sizes(board: Board, packet_size: int | None, rx_buffer: int | None) -> tuple[int, int]:
@@ -202,7 +188,7 @@ def _buffer_sizes(board: Board, packet_size: int | None, rx_buffer: int | None) 
         half_the_ring = max((rx_buffer or board.rx_buffer) // 2, MIN_PACKET_SIZE)
         packet_size = min(board.packet_size, half_the_ring)
     if rx_buffer is None:
-        rx_buffer = packet_size * board.rx_buffer // board.packet_size
+        rx_buffer = min(packet_size * board.rx_buffer // board.packet_size, MAX_RX_BUFFER)
 
     if packet_size > MAX_PACKET_SIZE:
         raise ValueError(f"packet_size must be at most {MAX_PACKET_SIZE}, not {packet_size}")

@@ -63,20 +63,17 @@ class Sources:
                     f"cannot compile {path.name!r}: a source ends in"
                     f" {', '.join(SOURCE_SUFFIXES + HEADER_SUFFIXES)}"
                 )
-        names = (
-            None
-            if functions is None
-            else tuple(dict.fromkeys([functions] if isinstance(functions, str) else functions))
-        )
+        if isinstance(functions, str):
+            functions = [functions]
+        names = None if functions is None else tuple(dict.fromkeys(functions))
         for name in names or ():
             if not is_c_name(name):
                 raise ValueError(f"functions must be names in C, not {name!r}")
         flags = tuple(cflags)
         if isinstance(cflags, str) or not all(isinstance(flag, str) for flag in flags):
             raise TypeError(f"cflags must be a list of strings, such as ['-O3'], not {cflags!r}")
-        flags = tuple(f for f in flags if not f.startswith("-flto"))  # it leaves no symbols to read
         folders = _folders("search", search), _folders("include", include)
-        return cls(files, names, *folders, tuple(define_flags(define or {})), flags)
+        return cls(files, names, *folders, tuple(define_flags(define or {})), usable_flags(flags))
 
     def flags(self, compiler: Compiler, source: Path) -> list[str]:
         cpp = source.suffix in CPP_SUFFIXES
@@ -93,6 +90,11 @@ class Sources:
             *self.defines,
             *own,
         ]
+
+
+def usable_flags(cflags: Iterable[str]) -> tuple[str, ...]:
+    """Without link-time optimisation, which leaves no symbols to read."""
+    return tuple(flag for flag in cflags if not flag.startswith("-flto"))
 
 
 def is_c_name(name: object) -> bool:

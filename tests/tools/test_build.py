@@ -71,6 +71,41 @@ def test_the_build_id_does_not_depend_on_where_the_sources_lie(project, tmp_path
     assert build("native", project).build_id == build("native", elsewhere).build_id
 
 
+def test_the_build_id_follows_the_language_standard(project):
+    (project / "include dir/answer.h").write_text("#define ANSWER __STDC_VERSION__\n")
+    old, new = (build("native", project, cflags=[f"-std={name}"]) for name in ("c99", "c11"))
+    assert (answer(old), answer(new)) == (199901, 201112)
+    assert old.build_id != new.build_id
+
+
+def test_the_build_id_follows_an_object_that_the_flags_name(project):
+    (project / "include dir/answer.h").write_text("extern int ANSWER;\n")
+    library, ids = project / "library.o", set()
+    for value in (1, 2):
+        compiling = ["cc", "-c", "-x", "c", "-", "-o", library]
+        subprocess.run(compiling, input=f"int ANSWER = {value};", text=True, check=True)
+        image = build("native", project, cflags=[str(library)])
+        assert answer(image) == value
+        ids.add(image.build_id)
+    assert len(ids) == 2
+
+
+def test_a_boards_own_flags_and_ring_are_held_to_the_same_rules_as_a_callers(project, tmp_path):
+    manifest = shutil.copytree(BOARDS / "native", tmp_path / "mine") / "board.toml"
+    text = manifest.read_text().replace("4096", "65536")
+    manifest.write_text(text + 'cflags = ["-flto", "-DEXTRA=4"]\n')
+    image = build(manifest.parent, project, packet_size=65536)
+    assert (answer(image), image.rx_buffer) == (5, 1 << 20)
+
+
+def test_the_cache_may_be_deleted_between_builds(tmp_path, monkeypatch):
+    monkeypatch.setenv("MICRORPC_CACHE", str(tmp_path / "cache"))
+    first = microrpc.build("native")
+    shutil.rmtree(tmp_path / "cache")
+    assert microrpc.build("native") == first
+    assert first.elf.exists()
+
+
 def test_another_compiler_behind_the_same_name_builds_again(tmp_path, monkeypatch):
     wrapper = tmp_path / "cc"
     monkeypatch.setenv("CC", str(wrapper))
