@@ -69,20 +69,27 @@ def _with_pyocd(pyocd: list[str], board: Board, probe: str | None, folder: str) 
     if not board.pyocd_target:
         raise ValueError(f"{board.name} has no 'pyocd_target' in its board.toml")
     if probe is None:  # or pyOCD would wait for one, or ask which
-        listing = _run("pyOCD", [*pyocd, "json", "--probes"], folder)
-        probes = [
-            found["unique_id"] for found in json.loads(listing[listing.index("{") :])["boards"]
-        ]
-        if not probes:
-            raise ConnectError(_NO_PROBE)
-        if len(probes) > 1:
-            raise ConnectError(
-                f"several debug probes are plugged in: {printable(', '.join(probes))}. Choose one"
-                " with PROBE= or --probe."
-            )
-        probe = probes[0]
+        probe = _only_probe(pyocd, folder)
     options = ["--no-wait", f"--target={board.pyocd_target}", f"--uid={probe}"]
     _run("pyOCD", [*pyocd, "load", *options, _IMAGE], folder)
+
+
+def _only_probe(pyocd: list[str], folder: str) -> str:
+    said = _run("pyOCD", [*pyocd, "json", "--probes"], folder)
+    try:
+        # Warnings from its libraries may come before and after the JSON.
+        listing, _ = json.JSONDecoder().raw_decode(said, said.find("\n{") + 1)
+        probes: list[str] = [found["unique_id"] for found in listing["boards"]]
+    except (ValueError, KeyError):
+        raise _failure("pyOCD", said) from None
+    if not probes:
+        raise ConnectError(_NO_PROBE)
+    if len(probes) > 1:
+        raise ConnectError(
+            f"several debug probes are plugged in: {printable(', '.join(probes))}. Choose one with"
+            " PROBE= or --probe."
+        )
+    return probes[0]
 
 
 def _with_openocd(openocd: list[str], board: Board, probe: str | None, folder: str) -> None:
@@ -133,9 +140,13 @@ def _run(name: str, command: list[str], folder: str) -> str:
     except subprocess.TimeoutExpired:
         raise ConnectError(f"{name} did not finish in {_SECONDS} s. Replug the probe.") from None
     said = printable_lines(done.stdout)
-    if done.returncode == 0:
-        return said
+    if done.returncode:
+        raise _failure(name, said)
+    return said
+
+
+def _failure(name: str, said: str) -> ConnectError:
     for sign, meaning in _SIGNS.items():
         if re.search(sign, said):
-            raise ConnectError(f"{name}: {meaning}")
-    raise ConnectError("\n".join([f"{name} failed:", *said.splitlines()[-_SHOWN_LINES:]]))
+            return ConnectError(f"{name}: {meaning}")
+    return ConnectError("\n".join([f"{name} failed:", *said.splitlines()[-_SHOWN_LINES:]]))

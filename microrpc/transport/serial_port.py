@@ -5,15 +5,15 @@ import errno
 import os
 import sys
 import time
+import warnings
 
 import serial
-from serial.tools import list_ports
 
 from microrpc.errors import ConnectError, Disconnected, PortBusy
 from microrpc.text import printable
 from microrpc.transport.base import READ_SIZE, Transport
 from microrpc.transport.stream import Stream
-from microrpc.transport.usb import usb_port_at, usb_ports
+from microrpc.transport.usb import serial_ports, usb_port_at, usb_ports
 
 # Set once: changing it reconfigures the port, which takes 100 ms over RFC 2217.
 _READ_TIMEOUT = 0.005
@@ -47,7 +47,10 @@ class SerialTransport(Transport):
         if rts is not None:
             port.rts = rts
         try:
-            port.open()
+            if self._local:
+                port.open()
+            else:
+                _open_rfc2217(port)
         except Exception as error:  # termios.error and ValueError too, depending on the step
             raise _explain(name, error) from error
 
@@ -65,16 +68,20 @@ class SerialTransport(Transport):
     def wait_for_port(self, timeout: float) -> None:
         give_up_at = time.monotonic() + timeout
         while self.vanished:
-            usb = self._usb
-            names = [p.name for p in usb_ports() if p.is_same(usb)] if usb else [self.name]
-            # A port that has just appeared may not have its permissions yet.
-            with contextlib.suppress(ConnectError, IndexError):
-                self._open(names[0])
-                self.name, self.vanished = names[0], False
-                return
+            if name := self._present_name():
+                # A port that has just appeared may not have its permissions yet.
+                with contextlib.suppress(ConnectError):
+                    self._open(name)
+                    self.name, self.vanished = name, False
+                    return
             if time.monotonic() >= give_up_at:
                 raise ConnectError("the port went away, and has not come back. Check the cable.")
             time.sleep(_RETRY_INTERVAL)
+
+    def _present_name(self) -> str | None:
+        if self._usb is None:
+            return self.name
+        return next((port.name for port in usb_ports() if port.is_same(self._usb)), None)
 
     def write(self, data: bytes) -> None:
         if self._stream:
@@ -110,7 +117,14 @@ class SerialTransport(Transport):
 
 
 def port_names() -> list[str]:
-    return sorted(printable(port.device) for port in list_ports.comports())
+    return sorted(printable(port.device) for port in serial_ports())
+
+
+def _open_rfc2217(port: serial.Serial) -> None:
+    """pyserial 3.5 calls deprecated methods here, which is fatal where warnings are errors."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", category=DeprecationWarning, module=r"serial\.rfc2217")
+        port.open()
 
 
 def _explain(name: str, error: Exception) -> ConnectError:

@@ -1,9 +1,13 @@
 """Serial ports by their USB identity, which outlasts their name."""
 
+import contextlib
 import os
 from dataclasses import dataclass
 
 from serial.tools import list_ports
+from serial.tools.list_ports_common import ListPortInfo
+
+_LISTING_TRIES = 5
 
 
 @dataclass(frozen=True)
@@ -25,10 +29,18 @@ class UsbPort:
         return (self.device, self.interface) == (other.device, other.interface)
 
 
+def serial_ports() -> list[ListPortInfo]:
+    """On Linux, pyserial fails if a USB device goes while it is being listed, as in a reset."""
+    for _ in range(_LISTING_TRIES - 1):
+        with contextlib.suppress(TypeError, ValueError):
+            return sorted(list_ports.comports())
+    return sorted(list_ports.comports())
+
+
 def usb_ports() -> list[UsbPort]:
     """A device's first port comes before its others."""
     found = []
-    for port in sorted(list_ports.comports()):
+    for port in serial_ports():
         if port.vid is not None:
             socket, _, interface = (port.location or "").partition(":")
             usb_id = f"{port.vid:04x}:{port.pid:04x}"

@@ -72,12 +72,22 @@ def test_pyocd_knows_the_target():
     assert find_board("microbit_v1").pyocd_target in names
 
 
-def test_several_probes_are_listed(monkeypatch):
-    listing = json.dumps({"boards": [{"unique_id": "9900aa"}, {"unique_id": "9900bb"}]})
+TWO_PROBES = json.dumps({"boards": [{"unique_id": "9900aa"}, {"unique_id": "9900bb"}]}, indent=4)
+
+
+@pytest.mark.parametrize(
+    ("listing", "message"),
+    [
+        (TWO_PROBES, r"9900aa, 9900bb.*PROBE="),
+        (f"a {{warning}}\n{TWO_PROBES}\nanother", r"9900aa, 9900bb.*PROBE="),
+        (json.dumps({"status": 1, "error": "no backend"}), r"(?s)pyOCD failed.*no backend"),
+    ],
+)
+def test_pyocds_list_of_probes_is_read_or_shown(monkeypatch, listing, message):
     monkeypatch.setattr(
         runners, "find_runner", lambda _: [sys.executable, "-c", f"print({listing!r})"]
     )
-    with pytest.raises(microrpc.ConnectError, match=r"9900aa, 9900bb.*PROBE="):
+    with pytest.raises(microrpc.ConnectError, match=message):
         runners.program(find_board("microbit_v1"), __file__, "pyocd", None, ":3333")
 
 
