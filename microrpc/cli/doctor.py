@@ -13,16 +13,21 @@ import click
 from microrpc import __version__
 from microrpc.cli.common import json_option, print_json, print_table
 from microrpc.errors import MicroRPCError
-from microrpc.farm.transport import NEEDS_LABGRID
 from microrpc.protocol.framing import crc_is_native
-from microrpc.toolchain.boards import RUNNERS, board_names, find_board
+from microrpc.toolchain.boards import RUNNERS, Board, board_names, find_board
 from microrpc.toolchain.compilers import find_compiler
 from microrpc.toolchain.paths import cache_folder
 from microrpc.toolchain.runners import find_runner
-from microrpc.toolchain.tools import find_tool
+from microrpc.toolchain.tools import find_tool, install_extra
 from microrpc.transport.serial_port import how_to_get_permission, port_names
 
 _FOR_THE_DEMO = ("x86 compiler", "qemu-system-i386")
+# The flash extra shows as the runner pyocd, which may also come from the PATH.
+_EXTRAS = {
+    "x86": ("ziglang", "building your own C for x86"),
+    "model": ("tflite", "reading a .tflite file"),
+    "farm": ("labgrid", "a labgrid: target"),
+}
 SLOW_CRC = (
     "crcmod lacks its C extension, so checksums are about 30 times slower. Install a C compiler"
     " and Python's headers (sudo apt-get install gcc python3-dev), then run: pip install"
@@ -48,8 +53,8 @@ def doctor(as_json: bool) -> int:
         Finding("microrpc", "ok", f"{__version__} on Python {platform.python_version()}"),
         _check_crc(),
         _check_cache(),
-        *_check_boards(),
-        _check_labgrid(),
+        *_check_tools(),
+        *_check_extras(),
         *_check_ports(),
     ]
     if as_json:
@@ -75,29 +80,40 @@ def _check_cache() -> Finding:
     return Finding("build cache", "ok", str(folder))
 
 
-def _check_boards() -> Iterator[Finding]:
+def _check_tools() -> Iterator[Finding]:
     boards = [find_board(name) for name in board_names()]
-    checks: dict[str, Callable[[], object]] = {}
-    for board in boards:
-        compiler = partial(find_compiler, board.toolchain, board.cpu, board.fpu)
-        checks[f"{board.toolchain} compiler"] = partial(lambda find: find().identity, compiler)
-    programs = sorted({board.emulator[0] for board in boards if board.emulator})
-    checks |= {program: partial(find_tool, program) for program in programs}
-    checks |= {
-        runner: partial(lambda name: " ".join(find_runner(name)), runner) for runner in RUNNERS
-    }
-    for name, check in checks.items():
-        try:
-            yield Finding(name, "ok", str(check()))
-        except MicroRPCError as error:
-            yield Finding(name, "missing" if name in _FOR_THE_DEMO else "warning", str(error))
+    for toolchain, board in {board.toolchain: board for board in boards}.items():
+        yield _check(f"{toolchain} compiler", partial(_compiler_version, board))
+    for program in sorted({board.emulator[0] for board in boards if board.emulator}):
+        yield _check(program, partial(find_tool, program))
+    for runner in RUNNERS:
+        yield _check(runner, partial(_runner_command, runner))
 
 
-def _check_labgrid() -> Finding:
+def _check(name: str, find: Callable[[], str]) -> Finding:
     try:
-        return Finding("labgrid", "ok", importlib.metadata.version("labgrid"))
-    except importlib.metadata.PackageNotFoundError:
-        return Finding("labgrid", "warning", NEEDS_LABGRID)
+        return Finding(name, "ok", find())
+    except MicroRPCError as error:
+        return Finding(name, "missing" if name in _FOR_THE_DEMO else "warning", str(error))
+
+
+def _compiler_version(board: Board) -> str:
+    return find_compiler(board.toolchain, board.cpu, board.fpu).identity
+
+
+def _runner_command(runner: str) -> str:
+    return " ".join(find_runner(runner))
+
+
+def _check_extras() -> Iterator[Finding]:
+    for extra, (package, purpose) in _EXTRAS.items():
+        try:
+            version = importlib.metadata.version(package)
+        except importlib.metadata.PackageNotFoundError:
+            advice = f"{purpose} needs the {extra} extra. {install_extra(extra)}"
+            yield Finding(package, "warning", advice)
+        else:
+            yield Finding(package, "ok", f"{version}, from the {extra} extra")
 
 
 def _check_ports() -> Iterator[Finding]:

@@ -1,3 +1,4 @@
+import importlib.metadata
 import json
 import os
 import re
@@ -9,6 +10,7 @@ import sys
 import numpy as np
 import psutil
 import pytest
+from click.testing import CliRunner
 
 import microrpc
 from microrpc.cli.main import microrpc as command_group
@@ -82,6 +84,19 @@ def test_doctor_names_what_is_missing(monkeypatch):
     done = subprocess.run([sys.executable, "-m", "microrpc", "doctor"], capture_output=True)
     assert done.returncode == 1
     assert b"apt-get install qemu-system-x86" in done.stdout
+
+
+def test_doctor_has_a_row_for_each_extra(monkeypatch):
+    def rows():
+        said = CliRunner().invoke(command_group, ["doctor", "--json"]).stdout
+        return {row["check"]: f"{row['status']}: {row['detail']}" for row in json.loads(said)}
+
+    assert re.fullmatch(r"ok: [\d.]+, from the model extra", rows()["tflite"])
+    version = importlib.metadata.version
+    monkeypatch.setattr(importlib.metadata, "version", lambda name: version(f"no-{name}"))
+    without = rows()
+    for extra, package in [("x86", "ziglang"), ("model", "tflite"), ("farm", "labgrid")]:
+        assert re.fullmatch(rf"warning: .* pip install '\.\[{extra}\]'", without[package])
 
 
 @pytest.mark.parametrize("arguments", [["doctor"], ["bench", "native", "--seconds=0.01"]])
