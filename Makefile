@@ -19,17 +19,18 @@ CROSS_BOARDS := qemu_cortex_m4 qemu_riscv32 qemu:microbit_v1 qemu:nucleo_f446re 
 
 SETUP := sh scripts/setup.sh
 RUN := .venv/bin/python -m
-C_FILES = $(shell find firmware boards tests benchmarks examples -name '*.[ch]' -o -name '*.cpp')
+EACH_C_FILE := find firmware boards tests benchmarks examples \( -name '*.[ch]' -o -name '*.cpp' \) -exec
 
 # SOURCES is one file, whose path may have spaces, or else a list.
 BUILD_ARGUMENTS = if [ -f "$$SOURCES" ]; then set -- "$$SOURCES"; else set -- $$SOURCES; fi; \
 	set -- $${PACKET_SIZE:+--packet-size "$$PACKET_SIZE"} $${MODEL:+--model "$$MODEL"} \
 	--output build -- "$$BOARD" "$$@"
 
-.PHONY: help demo build flash test test-boards test-libraries test-farm test-slow test-install fuzz lint format size bench clean
+.PHONY: help demo build flash test test-boards test-libraries test-farm test-slow test-install \
+	test-versions fuzz lint format size bench clean
 
 help: ## List these targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-13s %s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-14s %s\n", $$1, $$2}'
 
 demo: ## Sort an array on an emulated board, and check it against NumPy
 	@$(SETUP) for-demo
@@ -77,13 +78,13 @@ lint: ## Check style, types and C warnings
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
-	.venv/bin/clang-format --dry-run --Werror $(C_FILES)
+	$(EACH_C_FILE) .venv/bin/clang-format --dry-run --Werror {} +
 	$(RUN) scripts.check_warnings
 
 format: ## Format the Python and the C
 	@$(SETUP) dev
 	$(RUN) ruff format .
-	.venv/bin/clang-format -i $(C_FILES)
+	$(EACH_C_FILE) .venv/bin/clang-format -i {} +
 
 size: ## Print the footprint on a Cortex-M4, and hold it to the budget
 	@$(SETUP) arm

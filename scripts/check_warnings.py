@@ -1,30 +1,57 @@
-"""Compile every board's firmware with warnings as errors, and the core as strict C99 by itself."""
+"""Compile the C with warnings as errors: every board's firmware, the core and each kernel alone."""
 
 import subprocess
 import tempfile
 
 import microrpc
 from microrpc.toolchain.boards import board_names, find_board
-from microrpc.toolchain.cache import compile_object
-from microrpc.toolchain.compilers import find_compiler
+from microrpc.toolchain.cache import compile_object, store_text
+from microrpc.toolchain.compilers import Compiler, find_compiler
 from microrpc.toolchain.linker import RUNTIME_FLAGS
 from microrpc.toolchain.paths import FIRMWARE
 
 WARNINGS = ["-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-Wstrict-prototypes", "-Werror"]
+STRICT_C99 = ["-std=c99", "-pedantic", *WARNINGS, f"-I{FIRMWARE / 'include'}"]
+
+# The host's, an Arm core without the SIMD instructions, and one with them.
+KERNEL_BOARDS = ["native", "microbit_v1", "qemu_cortex_m4"]
+BEFORE_HEADER = {"flash.h": "#define RUN_LAYERS run\nstatic const unsigned char manifest[4];\n"}
 
 
-def main() -> None:
-    for board in board_names():
-        microrpc.build(board, cflags=WARNINGS)
-        manifest = find_board(board)
-        compiler = find_compiler(manifest.toolchain, manifest.cpu, manifest.fpu)
-        for source in [*FIRMWARE.glob("runtime/*.c"), *FIRMWARE.glob("module/*.c")]:
-            compile_object(compiler, source, [*RUNTIME_FLAGS, *WARNINGS])
+def compiler_of(name: str) -> Compiler:
+    board = find_board(name)
+    return find_compiler(board.toolchain, board.cpu, board.fpu)
+
+
+def check_board(name: str) -> None:
+    microrpc.build(name, cflags=WARNINGS)
+    for source in [*FIRMWARE.glob("runtime/*.c"), *FIRMWARE.glob("module/*.c")]:
+        compile_object(compiler_of(name), source, [*RUNTIME_FLAGS, *WARNINGS])
+
+
+def check_core() -> None:
     core = [*FIRMWARE.glob("src/*.c"), FIRMWARE / "stock" / "functions.c"]
     with tempfile.TemporaryDirectory() as scratch:
         for mode in (["-O2"], ["-Os", "-ffreestanding"]):
-            flags = ["-std=c99", "-pedantic", *mode, *WARNINGS, f"-I{FIRMWARE / 'include'}"]
-            subprocess.run(["cc", *flags, "-c", *core], cwd=scratch, check=True)
+            subprocess.run(["cc", *STRICT_C99, *mode, "-c", *core], cwd=scratch, check=True)
+
+
+def check_model_headers(compiler: Compiler) -> None:
+    """Kernels are static: unless they are kept, the optimiser never sees them, and cannot warn."""
+    for header in [*FIRMWARE.glob("kernels/*.h"), *FIRMWARE.glob("model/*.h")]:
+        text = f'{BEFORE_HEADER.get(header.name, "")}#include "{header.name}"\n'
+        flags = [*STRICT_C99, "-O2", f"-I{header.parent}"]
+        if "clang" not in compiler.identity:
+            flags.append("-fkeep-static-functions")
+        compile_object(compiler, store_text(text, ".c"), flags, header.name)
+
+
+def main() -> None:
+    for name in board_names():
+        check_board(name)
+    check_core()
+    for name in KERNEL_BOARDS:
+        check_model_headers(compiler_of(name))
     print("No C warnings")
 
 
