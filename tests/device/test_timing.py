@@ -47,6 +47,13 @@ def test_a_sleep_is_timed_in_seconds(mcu):
     assert mcu.get_function("sleep_ms").time(20, repeat=1).mean > 0.0199
 
 
+@pytest.mark.mcu(exclude="native*", emulated=True)
+def test_an_emulated_sleep_repeats_whatever_the_hosts_load(mcu):
+    timing = mcu.get_function("sleep_ms").time(100, repeat=10)
+    assert timing.max - timing.min < 0.001 * timing.min
+    assert timing.mean == pytest.approx(0.1, rel=0.002)
+
+
 def test_it_makes_one_call_and_then_number_times_repeat_on_arrays_sent_once(mcu, timed):
     values = np.zeros(400, np.int32)
     before = mcu.stats

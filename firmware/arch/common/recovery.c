@@ -20,6 +20,7 @@ static void *way_back[5];
 #define WORDS_SEARCHED 512u
 
 static volatile uint32_t armed;
+static const mrpc_server *caller;
 static uintptr_t stack_base;
 static mrpc_trap noted;
 static uintptr_t loaded_start, loaded_end;
@@ -28,6 +29,7 @@ static uintptr_t loaded_start, loaded_end;
 __attribute__((noinline)) static void run_armed(mrpc_server *server, void (*thunk)(mrpc_server *))
 {
     stack_base = (uintptr_t)__builtin_frame_address(0);
+    caller = server;
     armed = ARMED;
     thunk(server);
 #ifdef __thumb__
@@ -59,6 +61,11 @@ void mrpc_recovery_run(mrpc_server *server, void (*thunk)(mrpc_server *server))
 bool mrpc_recovery_armed(void)
 {
     return armed == ARMED;
+}
+
+bool mrpc_recovery_timed(void)
+{
+    return mrpc_recovery_armed() && caller->stopwatch;
 }
 
 void mrpc_recovery_add_code(uintptr_t start, uintptr_t end)

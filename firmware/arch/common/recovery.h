@@ -17,6 +17,10 @@ void mrpc_recovery_run(mrpc_server *server, void (*thunk)(mrpc_server *server));
 /* Whether a called function is running, so that there is something to stop. */
 bool mrpc_recovery_armed(void);
 
+/* Whether that function is under the stopwatch. A sleep must then keep the CPU awake: a halted
+ * core may stop its cycle counter, and an emulator wakes it as late as the host's load decides. */
+bool mrpc_recovery_timed(void);
+
 /* Note a trap, with the stack pointer and the link register (or 0) as they then were. A bad address
  * at the stack's limit becomes an overflow. If no function is running, the stub itself is at fault,
  * and this resets the board. Returns a stack pointer at which mrpc_recovery_unwind may run. */

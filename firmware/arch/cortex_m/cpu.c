@@ -124,6 +124,11 @@ void mrpc_board_idle(const mrpc_server *server)
 
 void mrpc_cortex_m_sleep_until(const volatile bool *done)
 {
+    if (mrpc_recovery_timed()) {
+        __asm__ volatile("cpsie i" ::: "memory");
+        while (!*done) {
+        }
+    }
     while (!*done) {
         SLEEP_UNLESS(*done);
     }

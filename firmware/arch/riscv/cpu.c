@@ -27,7 +27,7 @@
 void mrpc_riscv_trap(uintptr_t sp, uintptr_t ra);
 
 static void (*attached)(void);
-static volatile bool in_handler, abort_wanted;
+static volatile bool in_handler, abort_wanted, timer_expired;
 
 void mrpc_riscv_attach(unsigned source, void (*handler)(void))
 {
@@ -66,6 +66,7 @@ void mrpc_riscv_trap(uintptr_t sp, uintptr_t ra)
     }
     if (code == TIMER_INTERRUPT) {
         CSR_CLEAR(mie, MIE_TIMER);
+        timer_expired = true;
         return;
     }
     if (code == EXTERNAL_INTERRUPT) {
@@ -159,7 +160,14 @@ void mrpc_riscv_sleep_ms(uint32_t milliseconds, uint32_t timer_hz)
     while (mrpc_riscv_time() < end) {
         CSR_CLEAR(mstatus, MSTATUS_MIE);
         CSR_SET(mie, MIE_TIMER);
-        __asm__ volatile("wfi");
+        if (mrpc_recovery_timed()) {
+            timer_expired = false;
+            CSR_SET(mstatus, MSTATUS_MIE);
+            while (!timer_expired) {
+            }
+        } else {
+            __asm__ volatile("wfi");
+        }
         CSR_SET(mstatus, MSTATUS_MIE);
     }
 }

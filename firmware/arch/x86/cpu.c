@@ -26,7 +26,7 @@ void mrpc_x86_dispatch(const interrupt_frame *frame);
 
 static uint64_t idt[FIRST_IRQ_VECTOR + PIC_LINES];
 static void (*handlers[PIC_LINES])(void);
-static volatile bool in_handler, abort_wanted;
+static volatile bool in_handler, abort_wanted, interrupted;
 
 static void load_idt(uint16_t limit)
 {
@@ -53,6 +53,14 @@ static void unmask_and_sleep(void)
     __asm__ volatile("sti; hlt" ::: "memory");
 }
 
+static void unmask_and_spin(void)
+{
+    interrupted = false;
+    unmask_interrupts();
+    while (!interrupted) {
+    }
+}
+
 static void serve_line(unsigned line)
 {
     if (handlers[line]) {
@@ -70,6 +78,7 @@ void mrpc_x86_dispatch(const interrupt_frame *frame)
     if (frame->vector < FIRST_IRQ_VECTOR) {
         mrpc_x86_trap(frame);
     }
+    interrupted = true;
     abort_wanted = false;
     serve_line(frame->vector - FIRST_IRQ_VECTOR);
     if (abort_wanted && mrpc_recovery_armed()) {
@@ -153,7 +162,7 @@ void mrpc_x86_init(void)
     APIC_LINT0 = 0x700;
 
     outb(PIT_COMMAND, PIT_ONE_SHOT);
-    mrpc_x86_attach(PIT_LINE, NULL); /* it only has to end a hlt */
+    mrpc_x86_attach(PIT_LINE, NULL); /* it only has to end a wait */
     unmask_interrupts();
 }
 
@@ -182,7 +191,11 @@ void mrpc_board_sleep_ms(uint32_t milliseconds)
         outb(PIT_COUNTER, (uint8_t)ticks);
         outb(PIT_COUNTER, (uint8_t)(ticks >> 8));
         for (mask_interrupts(); !timer_expired(); mask_interrupts()) {
-            unmask_and_sleep();
+            if (mrpc_recovery_timed()) {
+                unmask_and_spin();
+            } else {
+                unmask_and_sleep();
+            }
         }
         unmask_interrupts();
         milliseconds -= step;
