@@ -129,6 +129,8 @@ void mrpc_board_sleep_ms(uint32_t milliseconds)
 {
     while (milliseconds != 0) {
         uint32_t step = milliseconds < TIMER_LONGEST_MS ? milliseconds : TIMER_LONGEST_MS;
+        /* An interrupt that outlasted the alarm as it is set would cost a turn of the timer. */
+        __asm__ volatile("cpsid i" ::: "memory");
         set_alarm(SLEEP, step * (TIMER_HZ / 1000));
         timer_expired = false;
         mrpc_cortex_m_sleep_until(&timer_expired);

@@ -14,7 +14,7 @@ void mrpc_cortex_m_sleep_ms(uint32_t milliseconds, uint32_t core_hz);
 /* For mrpc_board_start_timer: call mrpc_timer_lap on SysTick, every 2^24 cycles from now on. */
 void mrpc_cortex_m_lap_on_systick(mrpc_server *server);
 
-/* Sleep until an interrupt handler has set `*done`. */
+/* Unmask interrupts, and sleep until a handler has set `*done`, which starts false. */
 void mrpc_cortex_m_sleep_until(const volatile bool *done);
 
 #endif
