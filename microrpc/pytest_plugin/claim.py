@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from filelock import FileLock, Timeout
 
 from microrpc.errors import MicroRPCError
+from microrpc.farm.request import SCHEME
 from microrpc.toolchain.boards import Board, find_board, is_board
 from microrpc.toolchain.cache import digest
 from microrpc.toolchain.paths import cache_folder
@@ -33,7 +34,7 @@ def is_shared(target: str) -> bool:
 
 
 def is_in_farm(target: str) -> bool:
-    return target.startswith("labgrid:")
+    return target.startswith(SCHEME)
 
 
 def identity(target: str, run: str) -> str:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 
 from microrpc.errors import MicroRPCError, RemoteError
+from microrpc.farm.request import SCHEME
 from microrpc.module.loader import first_site, require_loader
 from microrpc.session.remote import Info
 from microrpc.session.session import Session
@@ -29,7 +30,7 @@ class Board:
         failed: Callable[[BaseException], None],
     ) -> None:
         self.name = printable(target.board if isinstance(target, Firmware) else os.fspath(target))
-        self.may_queue = self.name.startswith("labgrid:")
+        self.may_queue = self.name.startswith(SCHEME)
         """Whether connecting may wait for a place, perhaps for one that this run holds."""
         self.worker = Worker(failed, self._close)
         self.session: Session | None = None

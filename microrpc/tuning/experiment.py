@@ -1,5 +1,6 @@
 """All that a run's trials have in common, and the building of one variant."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from microrpc.session.remote import Info
 from microrpc.toolchain.cache import digest, file_digest
 from microrpc.toolchain.compiled import Compiled, compile_sources
 from microrpc.toolchain.compilers import compiler_for
-from microrpc.toolchain.linker import MissingName
+from microrpc.toolchain.linker import MissingName, read_module
 from microrpc.toolchain.options import FLAGS, Sources, define_flags
 from microrpc.tuning.expectation import Expectation
 from microrpc.tuning.inputs import Inputs
@@ -43,6 +44,8 @@ class Variant:
     compiled: Compiled | None
     error: Exception | None
     """Why it could not be built."""
+    program: str
+    """A digest of the code and data that it loads, or its `key` if it has none."""
 
 
 @dataclass(frozen=True)
@@ -60,9 +63,12 @@ class Experiment:
         defines = tuple(sorted([*self.sources.defines, *define_flags(config)]))
         compiled: Compiled | None = None
         error: Exception | None = None
+        program = None
         try:
             compiled = compile_sources(compiler, replace(self.sources, defines=defines), False)
             measure_module(compiled, *site)  # so that a board finds the link in the cache
+            layout, image = read_module(compiled.link(*site))
+            program = digest(layout.size, hashlib.sha256(image).hexdigest())
         except BuildError as failure:
             raise_if_hosts_fault(failure)
             error = failure
@@ -72,7 +78,7 @@ class Experiment:
         content = compiled.content if compiled else [file_digest(f) for f in self.sources.files]
         tools = compiler.identity, compiler.command[1:], FLAGS
         key = digest(self._identity, kind, tools, defines, content)
-        return Variant(number, config, key, compiled, error)
+        return Variant(number, config, key, compiled, error, program or key)
 
     @cached_property
     def _identity(self) -> str:

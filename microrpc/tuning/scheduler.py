@@ -71,6 +71,7 @@ class Scheduler:
     ) -> None:
         self.finished: list[tuple[int, Trial]] = []
         """Each with its place in the space. Workers add to it, so that Ctrl-C loses none."""
+        self.programs: list[tuple[Config, str]] = []
         self._experiment, self._records, self._count = experiment, records, space.count
         self._events: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
 
@@ -214,6 +215,7 @@ class Scheduler:
 
     def _built(self, builder: Worker, variant: Variant) -> None:
         self._idle_builders.append(builder)
+        self.programs.append((variant.config, variant.program))
         if isinstance(variant.error, FunctionNotFound):
             self._misfits.append((variant, variant.error))
         elif variant.error:

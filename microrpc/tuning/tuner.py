@@ -1,6 +1,7 @@
 """`tune`: check what the caller gave, run the trials, and rank them."""
 
 import contextlib
+import logging
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,6 +14,7 @@ from microrpc.targets import connect
 from microrpc.toolchain.firmware import Firmware
 from microrpc.toolchain.options import PathLike, Paths, Sources, is_c_name
 from microrpc.tuning.board import Target
+from microrpc.tuning.effects import idle_macros
 from microrpc.tuning.expectation import Expectation
 from microrpc.tuning.experiment import Experiment
 from microrpc.tuning.inputs import Inputs
@@ -93,6 +95,12 @@ def tune(
         except BaseException as error:
             vars(error)["trials"] = _ranked(scheduler.finished)
             raise
+    for name in idle_macros(scheduler.programs):
+        logging.getLogger("microrpc").warning(
+            "every value of %s gives the same code. Check its spelling, and that the source defines"
+            " it only under #ifndef.",
+            name,
+        )
     return _ranked(scheduler.finished)
 
 

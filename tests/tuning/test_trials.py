@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import microrpc
+from microrpc.tuning.effects import idle_macros
 from tests.helpers import ROOT, descendants, run
 from tests.tuning.helpers import X, statuses, tune
 
@@ -52,6 +53,26 @@ def test_a_function_that_works_in_place_is_timed_on_the_callers_input(tmp_path):
         quick, slow = tune(source, "drain", ([100_000],), **options)
         assert quick.config == {"STEP": 100}
         assert slow.timing.ticks > max(10 * quick.timing.ticks, 10_000)
+
+
+def test_a_macro_that_changes_nothing_gets_a_warning(board, tmp_path, caplog):
+    source = tmp_path / "tile.c"
+    source.write_text(
+        """
+        #define TILE 4
+        volatile char zeros[SIZE];
+        int f(int x) { return x * TILE + OFFSET + zeros[0]; }
+        """
+    )
+    space = {"TILE": [1, 8], "OFSET": [1, 2], "SIZE": [1, 4096], "OFFSET": [1]}
+    tune(source, "f", (1,), space=space, targets=[board])
+    assert re.findall(r"every value of (\w+)", caplog.text) == ["TILE", "OFSET"]
+
+
+def test_a_sample_that_leaves_a_value_uncompared_gets_no_such_warning():
+    programs = [({"A": 1, "B": 1}, "x"), ({"A": 2, "B": 1}, "x")]
+    assert idle_macros(programs) == ["A"]
+    assert idle_macros([*programs, ({"A": 3, "B": 2}, "y")]) == []
 
 
 def test_a_variant_does_not_find_the_last_ones_work_on_the_heap(tmp_path):
