@@ -18,6 +18,8 @@ from microrpc.pytest_plugin.benchmark import Benchmark, Result
 from microrpc.text import printable
 
 _BENCHMARK = pytest.StashKey[Benchmark]()
+_RESULTS = pytest.StashKey[list[Result]]()
+"""Set only as the test ends, since each of its subtests makes a report too."""
 
 
 class Summary:
@@ -57,8 +59,11 @@ class Summary:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         """A regression fails the test at its end, so that all its benchmarks are in the table."""
-        yield
-        results = item.stash[_BENCHMARK].results if _BENCHMARK in item.stash else []
+        try:
+            yield
+        finally:
+            results = item.stash[_BENCHMARK].results if _BENCHMARK in item.stash else []
+            item.stash[_RESULTS] = results
         if found := [printable(line) for result in results for line in result.regressions()]:
             advice = "If that is intended, run with --mcu-save-baseline."
             pytest.fail("\n".join([*found, advice]), pytrace=False)
@@ -66,8 +71,8 @@ class Summary:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
         report = yield
-        if report.when == "call" and _BENCHMARK in item.stash:
-            report.mcu_benchmarks = [r.to_plain() for r in item.stash[_BENCHMARK].results]
+        if report.when == "call" and (results := item.stash.get(_RESULTS, None)):
+            report.mcu_benchmarks = [result.to_plain() for result in results]
         return report
 
     def add(self, report: pytest.TestReport) -> None:

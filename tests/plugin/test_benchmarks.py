@@ -64,6 +64,23 @@ def test_a_baseline_is_saved_by_kind_of_board_and_a_regression_fails(project):
     assert path.read_bytes() == before
 
 
+@pytest.mark.skipif(not hasattr(pytest, "Subtests"), reason="subtests came with pytest 9")
+def test_subtests_neither_repeat_a_benchmark_nor_save_one_of_a_test_that_fails(project):
+    project.write(
+        "test_it.py",
+        """
+        def test_parts(mcu, mcu_benchmark, subtests):
+            for name in ("first", "second"):
+                with subtests.test(name):
+                    mcu_benchmark(mcu.get_function("add"), 1, 2, name=name)
+            assert False
+        """,
+    )
+    run = project.run("--board=native", "--mcu-save-baseline")
+    assert re.findall(r"test_parts::(\w+)", run.output) == ["first", "second"], run.output
+    assert not (project.folder / "mcu-baseline.json").exists()
+
+
 @pytest.mark.parametrize(
     ("option", "message"),
     [
