@@ -60,19 +60,19 @@ class CallTimeout(DeviceError):
 
 
 class OutOfMemory(DeviceError):
-    """A device has no room for a tensor."""
+    """A device has no room for a tensor, a module or a model."""
 
 
 class FunctionNotFound(MicroRPCError):
-    """The firmware has no function of that name."""
+    """The firmware, or a module, has no function of that name."""
 
 
 class StaleHandle(MicroRPCError):
-    """What a tensor, function or device stood for no longer exists."""
+    """What a handle stood for no longer exists: it was freed, or its session ended."""
 
 
 class BuildError(MicroRPCError):
-    """Firmware could not be built."""
+    """Firmware or a module could not be built."""
 
 
 class ModelError(MicroRPCError):

@@ -12,13 +12,14 @@ from microrpc.module.encoding import (
     device_address,
     encode_number,
     host_data,
+    place,
 )
 from microrpc.module.layout import same_type
 from microrpc.module.lifetimes import Watch, keep_alive
 from microrpc.module.memory import GUARD, Owner
 from microrpc.module.values import Pointer, String, Struct, Value, follow
 from microrpc.protocol.job import Span
-from microrpc.session.arguments import HostArray, check_count
+from microrpc.session.arguments import check_apart, check_count, identity_of
 from microrpc.session.remote import Remote
 from microrpc.toolchain.c_types import CType, Declared, Prototype
 
@@ -55,16 +56,21 @@ class CCall:
         self._parts = [
             self._check(p, value) for p, value in zip(prototype.parameters, values, strict=True)
         ]
+        outputs = [
+            (buffer.parameter, buffer.data.original)
+            for buffer in self._buffers.values()
+            if buffer.writable and buffer.data.original is not None
+        ]
+        check_apart(prototype.name, outputs)
 
     @property
     def plain(self) -> bytes | None:
         """The packed arguments, if they are all that there is to the call."""
-        keeps = self._watches and (len(self.owners) > 1 or self.owners[0].kept)
-        if (
-            self._buffers
-            or keeps
-            or self._prototype.result.type.kind in ("pointer", "struct", "union")
-        ):
+        result = self._prototype.result.type
+        if self._buffers or result.kind == "pointer" or result.is_record:
+            return None
+        # A struct may be left pointing into other memory, or no longer doing so.
+        if self._watches and (len(self.owners) > 1 or self.owners[0].kept):
             return None
         return self._packed()
 
@@ -82,9 +88,7 @@ class CCall:
             if not (isinstance(value, Value) and same_type(ctype, value._type)):
                 encoder = Encoder(self._remote, bytearray(ctype.size))
                 encoder.put(ctype, 0, value, what)
-                data = HostData(
-                    np.frombuffer(encoder.data, np.uint8), None, encoder.kept, encoder.copies
-                )
+                data = encoder.host_data()
                 return self._borrow(parameter.name, data, ctype.alignment, writable=False)
             ctype = CType("pointer", target=ctype, to_const=True)
         elif ctype.kind != "pointer":
@@ -107,21 +111,9 @@ class CCall:
 
     def _borrow(self, parameter: str, data: HostData, alignment: int, writable: bool) -> _Buffer:
         source = data.array if data.original is None else data.original
-        identity = HostArray(source, writable).identity, data.array.dtype
-        for key, other in self._buffers.items():
-            outputs = writable and other.writable and key != identity
-            if (
-                outputs
-                and data.original is not None
-                and other.data.original is not None
-                and np.shares_memory(data.original, other.data.original)
-            ):
-                raise ValueError(
-                    f"arguments {other.parameter!r} and {parameter!r} of {self._prototype.name}"
-                    " overlap, so that copying one back would undo the other. Pass views of a"
-                    " Tensor instead."
-                )
+        identity = identity_of(source), data.array.dtype
         buffer = self._buffers.setdefault(identity, _Buffer(parameter, data, alignment, writable))
+        buffer.alignment = max(buffer.alignment, alignment)
         if writable and not buffer.writable:
             buffer.parameter, buffer.data, buffer.writable = parameter, data, True
         self.owners += data.kept.values()
@@ -132,15 +124,12 @@ class CCall:
         self._copy_back = copy_back
         writes, copies = [], []
         for buffer in self._buffers.values():
-            data = buffer.data.array.tobytes() + GUARD * buffer.writable
             holder = f"argument {buffer.parameter} of {self._prototype.name}"
-            owner, buffer.address = Owner.allocate(
-                self._remote, len(data) or 1, buffer.alignment, holder
+            owner, buffer.address, raw = place(
+                self._remote, buffer.data, buffer.alignment, holder, guarded=buffer.writable
             )
-            owner.end = buffer.address + buffer.data.array.nbytes
-            owner.kept = {buffer.address + at: kept for at, kept in buffer.data.kept.items()}
             self.owners.append(owner)
-            writes.append(owner.span(buffer.address, len(data), memoryview(data)))
+            writes.append(owner.span(buffer.address, len(raw), memoryview(raw)))
             copies += buffer.data.copies
             if buffer.writable:
                 copies.append(Copy(repr(buffer.parameter), buffer.data, owner, buffer.address))
@@ -174,38 +163,46 @@ class CCall:
                 self._watch(handle)  # C made this struct itself, perhaps around an argument
         lent = bool(self._buffers) or len(self.owners) > 1
         keep_alive(self._watches, [*self.owners, home], self._pointer_size, follow=lent)
-
-        for (name, data, _, start), after in self._outputs:
-            array = data.array
-            if after[array.nbytes :] != GUARD:
-                problem = f"wrote past the {array.size} elements of {name}"
-                raise _fault(
-                    f"{doing}: it {problem}. Other memory may be damaged too.",
-                    "overrun",
-                    start + array.nbytes,
-                )
-            if (
-                self._copy_back
-                and data.original is None
-                and after[: array.nbytes] != array.tobytes()
-            ):
-                advice = "Pass a writable array, a bytearray or a Tensor."
-                raise _fault(
-                    f"{doing}: it changed {name}, which is read-only. {advice}",
-                    "write to read-only data",
-                    start,
-                )
-        for (_, data, _, _), after in self._outputs:
-            if self._copy_back and data.original is not None:
-                array = data.array
-                data.original[...] = np.frombuffer(after, array.dtype, array.size).reshape(
-                    array.shape
-                )
+        for copy, after in self._outputs:
+            _check_guard(copy, after, doing)
+        if self._copy_back:
+            _copy_back(self._outputs, doing)
         return handle
 
     def release(self) -> None:
         """Let go of the buffers, which a traceback would otherwise keep."""
         self.owners, self._outputs, self._buffers, self._watches = [], [], {}, []
+        self._parts, self.returned = [], None
+
+
+def _check_guard(copy: Copy, after: bytearray, doing: str) -> None:
+    array = copy.data.array
+    if after[array.nbytes :] != GUARD:
+        raise _fault(
+            f"{doing}: it wrote past the {array.size} elements of {copy.name}. Other memory may be"
+            " damaged too.",
+            "overrun",
+            copy.address + array.nbytes,
+        )
+
+
+def _copy_back(outputs: list[tuple[Copy, bytearray]], doing: str) -> None:
+    """Only what has changed: an array in two lists has two copies, and one would undo the other."""
+    changes = []
+    for (name, data, _, address), after in outputs:
+        array = data.array
+        if after[: array.nbytes] == array.tobytes():
+            continue
+        if data.original is None:
+            raise _fault(
+                f"{doing}: it changed {name}, which is read-only. Pass a writable array, a"
+                " bytearray or a Tensor.",
+                "write to read-only data",
+                address,
+            )
+        changes.append((data.original, np.frombuffer(after, array.dtype, array.size)))
+    for original, changed in changes:
+        original[...] = changed.reshape(original.shape)
 
 
 def _fault(message: str, cause: str, address: int) -> DeviceFault:

@@ -7,11 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from microrpc.module.layout import dtype_of, fields_of, innermost, same_type, scalar_type
+from microrpc.module.arrays import element_dtype, typed_array
+from microrpc.module.layout import (
+    bit_field_size,
+    dtype_of,
+    fields_of,
+    innermost,
+    same_type,
+    scalar_type,
+)
 from microrpc.module.memory import GUARD, Owner
 from microrpc.module.values import CArray, Pointer, String, Value, Variable
+from microrpc.protocol.job import Job
 from microrpc.session.arguments import pack_scalar
-from microrpc.session.dtypes import Array, DType, as_array, device_dtype
+from microrpc.session.dtypes import Array, as_array
 from microrpc.session.function import Function
 from microrpc.session.remote import Remote
 from microrpc.session.tensor import Tensor
@@ -40,7 +49,8 @@ class Encoder:
             return
         if ctype.kind == "pointer":
             address, owner = self._pointer(ctype, value, what)
-            self.kept |= {offset: owner} if owner else {}
+            if owner:
+                self.kept[offset] = owner
             data = address.to_bytes(ctype.size, "little")
         elif isinstance(value, Value) and (ctype.is_record or ctype.kind == "array"):
             data = self._copy(ctype, offset, value, what)
@@ -54,16 +64,19 @@ class Encoder:
             data = encode_number(ctype, value, what)
         self.data[offset : offset + len(data)] = data
 
+    def host_data(self) -> "HostData":
+        return HostData(np.frombuffer(bytes(self.data), np.uint8), None, self.kept, self.copies)
+
     def _pointer(self, ctype: CType, value: object, what: str) -> tuple[int, Owner | None]:
         if found := device_address(self.remote, ctype, value, what):
             return found
         data = host_data(self.remote, ctype, value, what)  # a copy, which lives as long as we do
-        raw = data.array.tobytes() + GUARD
-        owner, address = Owner.allocate(self.remote, len(raw), ctype.element.alignment, what)
-        owner.write(address, raw)
-        owner.end = address + data.array.nbytes
-        owner.kept = {address + at: kept for at, kept in data.kept.items()}
-        self.copies += data.copies + [Copy(what, data, owner, address)] * (not ctype.to_const)
+        owner, address, raw = place(self.remote, data, ctype.element.alignment, what, guarded=True)
+        span = owner.span(address, len(raw), memoryview(raw))
+        self.remote.run(Job([span]), "writing C data", len(raw))
+        self.copies += data.copies
+        if not ctype.to_const:
+            self.copies.append(Copy(what, data, owner, address))
         return address, owner
 
     def _copy(self, ctype: CType, offset: int, value: Value, what: str) -> bytes:
@@ -99,18 +112,15 @@ class Encoder:
         element = ctype.element
         if isinstance(value, str) and element.is_char:
             value = encode_text(value, what)
+        room = ctype.size or len(self.data) - offset
         if isinstance(value, list | tuple) and innermost(element).kind not in _NUMBERS:
-            size = len(value) * element.size
-            items = list(value)
+            _check_fits(ctype, room, len(value) * element.size, what)
+            for index, item in enumerate(value):
+                self.put(element, offset + index * element.size, item, what)
         else:
-            array = _typed_array(element, value, what)
-            size, items = array.nbytes, []
-        if size > (room := ctype.size or len(self.data) - offset):
-            raise ValueError(f"{what} is {ctype}, which has {room} bytes, but got {size}")
-        for index, item in enumerate(items):
-            self.put(element, offset + index * element.size, item, what)
-        if size and not items:
-            self.data[offset : offset + size] = array.tobytes()
+            array = typed_array(element, value, what)
+            _check_fits(ctype, room, array.nbytes, what)
+            self.data[offset : offset + array.nbytes] = array.tobytes()
 
     def _put_bits(self, member: Field, offset: int, value: object, what: str) -> None:
         ctype, shift, bits = member.type, member.bit_offset % 8, member.bits
@@ -118,11 +128,10 @@ class Encoder:
         low = -(1 << bits - 1) if ctype.signed else 0
         if not low <= number < low + (1 << bits):
             raise OverflowError(f"{what}: {number} does not fit its {bits} bits")
-        size, mask = (shift + bits + 7) // 8, (1 << bits) - 1 << shift
+        size, mask = bit_field_size(member), ((1 << bits) - 1) << shift
         old = int.from_bytes(self.data[offset : offset + size], "little")
-        self.data[offset : offset + size] = (old & ~mask | number << shift & mask).to_bytes(
-            size, "little"
-        )
+        new = (old & ~mask) | ((number << shift) & mask)
+        self.data[offset : offset + size] = new.to_bytes(size, "little")
 
 
 def store(
@@ -131,9 +140,9 @@ def store(
     with owner.remote.lock:
         owner.check()
         if member and member.bits:
-            data = bytearray(owner.read(address, (member.bit_offset % 8 + member.bits + 7) // 8))
+            data = bytearray(owner.read(address, bit_field_size(member)))
         elif ctype.kind == "array" and not ctype.length:
-            data = bytearray(_typed_array(ctype.element, value, what).nbytes)
+            data = bytearray(typed_array(ctype.element, value, what).nbytes)
         else:
             data = bytearray(ctype.size)
         encoder = Encoder(owner.remote, data)
@@ -142,7 +151,7 @@ def store(
         owner.kept = {
             at: kept for at, kept in owner.kept.items() if not 0 <= at - address < len(data)
         }
-        owner.kept |= {address + at: kept for at, kept in encoder.kept.items() if kept is not owner}
+        owner.keep(address, encoder.kept)
 
 
 def encode_number(ctype: CType, value: object, what: str) -> bytes:
@@ -183,9 +192,8 @@ def device_address(
     if isinstance(value, Tensor):
         owner = Owner(value)
         _check_session(remote, owner, what)
-        if target.kind != "void" and value.dtype != (
-            needed := _element_dtype(target, value.dtype, what)
-        ):
+        needed = value.dtype if target.kind == "void" else element_dtype(target, value.dtype, what)
+        if value.dtype != needed:
             raise TypeError(f"{what} needs dtype {needed}, but got {value.dtype}")
         return owner.start, owner
     if isinstance(value, Function):
@@ -231,6 +239,17 @@ class Copy(NamedTuple):
     address: int
 
 
+def place(
+    remote: Remote, data: HostData, alignment: int, holder: str, guarded: bool
+) -> tuple[Owner, int, bytes]:
+    """Find room for host data. Return its owner, its address, and the bytes to write there."""
+    raw = data.array.tobytes() + (GUARD if guarded else b"")
+    owner, address = Owner.allocate(remote, len(raw) or 1, alignment, holder)
+    owner.end = address + data.array.nbytes
+    owner.keep(address, data.kept)
+    return owner, address, raw
+
+
 def host_data(remote: Remote, pointer: CType, value: object, what: str) -> HostData:
     target = pointer.element
     if isinstance(value, str):
@@ -239,62 +258,20 @@ def host_data(remote: Remote, pointer: CType, value: object, what: str) -> HostD
         value = encode_text(value, what)
     elif isinstance(value, bytes) and target.is_char:
         value += b"\0"
-    if isinstance(value, Mapping | list | tuple) and innermost(target).kind not in (
-        *_NUMBERS,
-        "void",
-    ):
+    holds_numbers = innermost(target).kind in (*_NUMBERS, "void")
+    if isinstance(value, Mapping | list | tuple) and not holds_numbers:
         items = [value] if isinstance(value, Mapping) else value
         encoder = Encoder(remote, bytearray(len(items) * target.size))
         encoder.put(CType("array", target=target), 0, items, what)
-        return HostData(
-            np.frombuffer(bytes(encoder.data), np.uint8), None, encoder.kept, encoder.copies
-        )
-    array = _typed_array(target, value, what)
+        return encoder.host_data()
+    array = typed_array(target, value, what)
     original = np.asarray(value) if isinstance(value, np.ndarray | bytearray | memoryview) else None
     return HostData(array, original if original is not None and original.flags.writeable else None)
 
 
-def _typed_array(element: CType, value: object, what: str) -> Array:
-    buffer = isinstance(value, bytes | bytearray | memoryview)
-    listed = isinstance(value, list | tuple | range) and element.kind != "void"
-    if not (buffer or listed or isinstance(value, np.ndarray | Tensor)):
-        raise TypeError(f"{what} needs an array of {element}, not {type(value).__name__}")
-    if listed:
-        array = as_array(value, _element_dtype(element, None, what), what)
-    else:
-        array = as_array(value, None, what)
-        given = device_dtype(array.dtype)
-        raw = element.kind == "void" or (buffer and innermost(element).size == given.itemsize == 1)
-        needed = given if raw else _element_dtype(element, given, what)
-        if not _same_fields(given, needed):
-            raise TypeError(f"{what} needs dtype {needed}, but got {given}")
-        if array.dtype != needed:
-            converted = np.zeros(array.shape, needed)  # with zeros between the fields
-            converted[...] = array
-            array = converted
-    if element.size and array.nbytes % element.size:
-        raise ValueError(f"{what} needs whole rows of {element}, but got shape {array.shape}")
-    return array
-
-
-def _element_dtype(element: CType, given: DType | None, what: str) -> DType:
-    element = innermost(element)
-    if element.is_char and given is not None and given.kind in "iu" and given.itemsize == 1:
-        return given  # whether char has a sign differs from board to board
-    try:
-        return dtype_of(element)
-    except TypeError as error:
-        raise TypeError(f"{what} cannot take an array: {error}") from None
-
-
-def _same_fields(given: DType, needed: DType) -> bool:
-    """Equal but for padding."""
-    if given.names and given.names == needed.names:
-        return all(
-            given[n].shape == needed[n].shape and _same_fields(given[n].base, needed[n].base)
-            for n in given.names
-        )
-    return given == needed
+def _check_fits(array: CType, room: int, size: int, what: str) -> None:
+    if size > room:
+        raise ValueError(f"{what} is {array}, which has {room} bytes, but got {size}")
 
 
 def _check_session(remote: Remote, owner: Owner, what: str) -> None:

@@ -1,7 +1,6 @@
 """A plain C function, in a module or in flash."""
 
 import base64
-import binascii
 import contextlib
 import json
 import zlib
@@ -10,14 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from microrpc.errors import LinkError, MicroRPCError, StaleHandle
+from microrpc.errors import LinkError, MicroRPCError
 from microrpc.module.call import CCall
 from microrpc.module.layout import dtype_of, innermost, scalar_type
 from microrpc.module.memory import Owner
 from microrpc.module.values import Pointer
-from microrpc.protocol import messages as m
-from microrpc.protocol.job import Call, Job
-from microrpc.session.batch import too_large
+from microrpc.protocol.job import Job
 from microrpc.session.function import Function
 from microrpc.session.remote import Remote
 from microrpc.session.signature import Parameter, Signature, Type
@@ -38,10 +35,7 @@ class CFunction(Function):
     ) -> None:
         """`home` is the memory of its module, with its `thunk` and `address`; None in flash."""
         parameters = tuple(Parameter(p.name, _nearest(p.type)) for p in prototype.parameters)
-        result = prototype.result.type
-        signature = Signature(
-            prototype.name, _nearest(result) if result.kind != "void" else Type("void"), parameters
-        )
+        signature = Signature(prototype.name, _nearest(prototype.result.type), parameters)
         super().__init__(remote, ".invoke" if home else prototype.name, signature)
         self._numbers = None
         self._prototype, self._pointer_size, self._home = prototype, pointer_size, home
@@ -49,9 +43,7 @@ class CFunction(Function):
         if home and address:
             self._pointer = Pointer(CType("function"), home, address)
 
-    @property
-    def signature(self) -> str:
-        """Such as "void fir(const float *x, float *y, size_t n)"."""
+    def _describe(self) -> str:
         return str(self._prototype)
 
     def _problem(self) -> str | None:
@@ -59,17 +51,12 @@ class CFunction(Function):
 
     def _bind(self) -> None:
         if self._home:
-            try:
-                self._home.check()
-            except StaleHandle:
-                since = self._home.tensor._block and self._home.tensor._block.arena.stale_since
-                raise StaleHandle(
-                    f"the module of {self.name} has been gone since {since or 'unload()'}."
-                    " Load it again."
-                ) from None
+            self._home.check_loaded(f"the module of {self.name}")
         super()._bind()
+
+    def _largest_result(self) -> int:
         result = self._prototype.result.type
-        self._result_size = 0 if result.is_record else result.size
+        return 0 if result.is_record else result.size
 
     def _check_row(self, row: Sequence[object]) -> CCall:
         return CCall(self._remote, self._prototype, self._pointer_size, tuple(row))
@@ -77,40 +64,28 @@ class CFunction(Function):
     def _run_batch(self, calls: list[CCall], start: int, timeout: float) -> list[Any]:
         """Calls that borrow buffers go one by one, since each must be checked before the next."""
         plain = []
-        for call in calls[start : start + self._remote.capacity // (len(self._prefix) or 1)]:
+        most = self._remote.capacity // max(len(self._prefix), 1)
+        for call in calls[start : start + most]:
             if (packed := call.plain) is None:
                 break
             plain.append([self._prefix + packed])
+        if plain:
+            return super()._run_batch(plain, 0, timeout)
         try:
-            return (
-                super()._run_batch(plain, 0, timeout)
-                if plain
-                else [self._run_alone(calls, start, timeout)]
-            )
+            return [self._run_alone(calls[start], timeout)]
         except MicroRPCError as error:
-            if error.index is not None or len(plain) <= 1:
-                error.index = start + (error.index or 0)
+            error.index = 0
             raise
 
-    def _run_alone(self, calls: list[Any], index: int, timeout: float) -> Any:
-        remote = self._remote
-        call: CCall = calls[index]
-        calls[index] = None  # so that its buffers go with it
+    def _run_alone(self, call: CCall, timeout: float) -> Any:
+        result = self._prototype.result.type
         try:
             writes, packed, reads = call.stage()
-            if len(packed := self._prefix + packed) > self._room:
-                raise too_large(self.name, len(packed), self._room, remote)
-            job = Job(writes, Call(self._number, 1, packed, self._result_size, timeout), reads)
-            remote.run(job, self._doing, sum(span.size for span in writes + reads))
-            if job.result_kind != m.OK:
-                raise self._failure(job, 1, timeout)
-
-            (value,) = self._results(job, 1)
-            result = self._prototype.result.type
-            handle = self._conclude(call, value if result.kind == "pointer" else None)
-            return (
-                handle if result.kind == "pointer" else call.returned if result.is_record else value
-            )
+            value = self._call(self._prefix + packed, timeout, writes, reads)
+            if result.kind == "pointer":
+                return self._conclude(call, value)
+            self._conclude(call, None)
+            return call.returned if result.is_record else value
         finally:
             call.release()
 
@@ -142,14 +117,16 @@ class CFunction(Function):
 
 def _nearest(ctype: CType) -> Type:
     """The session's own type that is most like it, by which the command line reads an argument."""
+    if ctype.is_record or ctype.kind == "void":
+        return Type(str(ctype))
     try:
         if ctype.kind != "pointer":
-            return Type(str(ctype)) if ctype.is_record else scalar_type(ctype)
+            return scalar_type(ctype)
         element = innermost(ctype.element)
         if element.is_char:
             return Type("bytes")
         dtype = None if element.kind == "void" else dtype_of(element)
-        return Type(str(ctype), None, True, ctype.to_const, dtype)
+        return Type(str(ctype), is_tensor=True, is_const=ctype.to_const, dtype=dtype)
     except (TypeError, ValueError):
         return Type(str(ctype))
 
@@ -159,7 +136,7 @@ def functions_in_flash(remote: Remote) -> dict[str, CFunction]:
         packed = base64.b64decode(remote.packed_interface, validate=True)
         text = zlib.decompressobj().decompress(packed, _LARGEST_INTERFACE)
         interface = Interface.from_json(json.loads(text))
-    except (ValueError, binascii.Error, zlib.error, RecursionError) as error:
+    except (ValueError, zlib.error, RecursionError) as error:
         raise LinkError(
             f"the firmware's list of C functions cannot be read ({error}). Flash the board again."
         ) from None

@@ -24,6 +24,11 @@ def fields_of(record: CType) -> dict[str, Field]:
     return found
 
 
+def bit_field_size(field: Field) -> int:
+    """How many bytes hold a part of it."""
+    return (field.bit_offset % 8 + field.bits + 7) // 8
+
+
 def innermost(ctype: CType) -> CType:
     return innermost(ctype.element) if ctype.kind == "array" else ctype
 
@@ -38,7 +43,8 @@ def dtype_of(ctype: CType) -> DType:
         return np.dtype(f"<{letter}{ctype.size}")
     fields = fields_of(ctype)
     if not fields or any(field.bits for field in fields.values()):
-        raise TypeError(f"NumPy has no dtype for {ctype}{', with its bit-fields' * bool(fields)}")
+        reason = ", with its bit-fields" if fields else ""
+        raise TypeError(f"NumPy has no dtype for {ctype}{reason}")
     formats = [dtype_of(field.type) for field in fields.values()]
     offsets = [field.bit_offset // 8 for field in fields.values()]
     return np.dtype(

@@ -11,6 +11,7 @@ from microrpc.module.memory import Owner
 from microrpc.module.module import Module
 from microrpc.options import check_at_least
 from microrpc.protocol.job import Job
+from microrpc.session.allocator import ALIGNMENT, round_up
 from microrpc.session.faults import Place
 from microrpc.session.function import Function
 from microrpc.session.remote import Remote
@@ -24,6 +25,7 @@ from microrpc.toolchain.options import Paths, Sources
 _DEFAULT_HEAP = 64 << 10
 _ROOM_FOR_PAGES = 64 << 10
 _RELINK_SLACK = 16  # a linker may shorten instructions at one address and not at another
+_WORTH_SENDING = re.compile(rb"(?s)[^\0].*?(?=\0{64}|\Z)")  # up to the next long run of zeros
 
 
 def load(
@@ -67,9 +69,9 @@ def load_compiled(remote: Remote, compiled: Compiled, name: str, heap: int | Non
         page, first_address = first_site(remote)
         trial = measure_module(compiled, page, first_address)
         if heap is None:
-            heap = min(free // 8, _DEFAULT_HEAP) * ("malloc" in trial.symbols)
+            heap = min(free // 8, _DEFAULT_HEAP) if "malloc" in trial.symbols else 0
 
-        room = -(-(trial.size + _RELINK_SLACK) // 16) * 16
+        room = round_up(trial.size + _RELINK_SLACK, ALIGNMENT)
         try:
             home, address = Owner.allocate(
                 remote, room + heap, max(page, trial.alignment), f"module {name}"
@@ -95,7 +97,7 @@ def first_site(remote: Remote) -> tuple[int, int]:
     with remote.lock:
         arena = remote.arena(remote.default_device())
         page = _page_size(remote, arena.free_bytes)
-        return page, arena.region.address + -arena.region.address % page
+        return page, round_up(arena.region.address, page)
 
 
 def measure_module(compiled: Compiled, page: int, address: int) -> Layout:
@@ -107,7 +109,7 @@ def measure_module(compiled: Compiled, page: int, address: int) -> Layout:
 def _page_size(remote: Remote, free: int) -> int:
     """What keeps data off the emulator's pages of code, where there is memory to spare for it."""
     if not remote.info.emulated or free < _ROOM_FOR_PAGES:
-        return 16
+        return ALIGNMENT
     return 1024 if remote.info.abi.startswith("arm:") else 4096
 
 
@@ -125,18 +127,14 @@ def _copy_and_start(
     # The heap too, or one module could pass off what another left there as its own work.
     remote.run(Job([home.span(address, room + heap, None)]), f"loading {name}")
     pieces = [
-        home.span(
-            address + run.start(),
-            run.end() - run.start(),
-            memoryview(image)[run.start() : run.end()],
-        )
-        for run in re.finditer(rb"(?s)[^\0].*?(?=\0{64}|\Z)", image)
+        home.span(address + run.start(), len(run[0]), memoryview(run[0]))
+        for run in _WORTH_SENDING.finditer(image)
     ]
     remote.run(Job(pieces), f"loading {name}", len(image))
 
     remote.loaded_code[home] = partial(_locate, elf, address, code_end)
     signature = replace(
-        Signature.parse(remote.signatures[".start"][1]), name=f"the constructors of {name}"
+        Signature.parse(remote.signatures[".start"].text), name=f"the constructors of {name}"
     )
     Function(remote, ".start", signature)(
         symbols["mrpc_module_start"], address, code_end, address + room, heap

@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from microrpc.errors import StaleHandle
 from microrpc.protocol.job import Job, Span
+from microrpc.session.allocator import ALIGNMENT, round_up
 from microrpc.session.device import Device
 from microrpc.session.function import Function
 from microrpc.session.remote import Remote
@@ -13,7 +15,6 @@ GUARD = bytes.fromhex("a5c3 96e1 5a3c 691e b4d2 87f0 4b2d 780f")
 LONGEST_STRING = 1 << 16
 
 _BYTE = np.dtype("uint8")
-_RESULT_OVERHEAD = 3  # the length before a result's bytes
 
 
 class Owner:
@@ -33,9 +34,9 @@ class Owner:
         cls, remote: Remote, size: int, alignment: int, holder: str
     ) -> tuple["Owner", int]:
         """A new block, and the first address in it with that alignment."""
-        slack = max(alignment - 16, 0)
+        slack = max(alignment - ALIGNMENT, 0)
         owner = cls(allocate(Device(remote, remote.default_device()), size + slack, _BYTE, holder))
-        return owner, owner.start + -owner.start % max(alignment, 1)
+        return owner, round_up(owner.start, max(alignment, 1))
 
     @property
     def alive(self) -> bool:
@@ -44,6 +45,17 @@ class Owner:
 
     def check(self) -> None:
         self.tensor._live_block()
+
+    def check_loaded(self, what: str) -> None:
+        """As `check`, for the memory of a module or a model."""
+        block = self.tensor._block
+        since = block.arena.stale_since if block else None
+        if since or not self.alive:
+            raise StaleHandle(f"{what} has been gone since {since or 'unload()'}. Load it again.")
+
+    def keep(self, address: int, targets: "dict[int, Owner]") -> None:
+        """`targets` has what the pointers in the value at `address` lead to, by their offsets."""
+        self.kept |= {address + at: owner for at, owner in targets.items() if owner is not self}
 
     def holds(self, address: int, size: int = 0) -> bool:
         """With no size, the address just past the end counts, as it does in C."""
@@ -59,14 +71,14 @@ class Owner:
             if span := self._in_region(address, size, memoryview(data)):
                 remote.run(Job(reads=[span]), "reading C data", size)
                 return bytes(data)
-            step = remote.capacity - _RESULT_OVERHEAD
+            step = remote.longest_bytes_result
             peek, end = Function(remote, ".peek"), address + size
             return b"".join(peek(at, min(step, end - at)) for at in range(address, end, step))
 
     def read_text(self, address: int) -> bytes:
         with self.remote.lock:
             self.check()
-            step, text = self.remote.capacity - _RESULT_OVERHEAD, b""
+            step, text = self.remote.longest_bytes_result, b""
             peek_text = Function(self.remote, ".text")
             while len(text) <= LONGEST_STRING:
                 left = self.end - address - len(text) if self.holds(address, 1) else step

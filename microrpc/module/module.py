@@ -1,7 +1,7 @@
 """C that is loaded into a running device."""
 
 import re
-from typing import Any
+from typing import Any, NoReturn
 
 from microrpc.errors import FunctionNotFound
 from microrpc.module.encoding import Encoder
@@ -39,25 +39,23 @@ class _NoSuchName(FunctionNotFound, AttributeError, KeyError):
 class Module:
     """Its C functions, globals and enum constants are its attributes, and `module["name"]`.
 
-    Its memory returns at `unload()`, or once nothing refers to it or into it.
+    Get one from `Session.load_module`: the constructor is private. Its memory returns at
+    `unload()`, or once nothing refers to it or into it.
     """
 
     __slots__ = ("_home", "_interface", "_made", "_name", "_symbols")
 
     def __init__(
-        self, name: str, interface: Interface, home: Owner, symbols: dict[str, int]
+        self, name: str, interface: Interface, home: Owner, symbols: dict[str, int], /
     ) -> None:
-        made: dict[str, object] = {
-            n: v for t in interface.types.values() for n, v in t.values.items()
-        }
-        for slot, value in zip(self.__slots__, (home, interface, made, name, symbols), strict=True):
-            object.__setattr__(self, slot, value)
-
-    _home: Owner
-    _interface: Interface
-    _made: dict[str, object]
-    _name: str
-    _symbols: dict[str, int]
+        self._name = name
+        self._interface = interface
+        self._home = home
+        self._symbols = symbols
+        self._made: dict[str, object] = {}
+        """The enum constants, and each function and global once it has been asked for."""
+        for ctype in interface.types.values():
+            self._made.update(ctype.values)
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._made:
@@ -69,7 +67,12 @@ class Module:
         return self[name]
 
     def __setattr__(self, name: str, value: object) -> None:
-        raise AttributeError(f"to set a global, write module.{name}.value = ...")
+        if name not in Module.__slots__:
+            raise AttributeError(f"to set a global, write module.{name}.value = ...")
+        super().__setattr__(name, value)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a module cannot be pickled or copied. Load it again.")
 
     def __contains__(self, name: object) -> bool:
         return name in self._names()
@@ -96,9 +99,8 @@ class Module:
                 " A static one must be named in functions=, and so must any other if that is given."
             )
         address = symbols.get(name, 0)
-        if entry := symbols.get(
-            ENTRY_PREFIX + name
-        ):  # several files may have a static of that name
+        # Several files may have a static of that name.
+        if entry := symbols.get(ENTRY_PREFIX + name):
             address = int.from_bytes(home.read(entry, interface.pointer_size), "little")
         if prototype := interface.functions.get(name):
             thunk = symbols.get(THUNK_PREFIX + name, 0)
@@ -128,7 +130,7 @@ class Module:
                 remote, len(encoder.data), innermost(ctype).alignment, str(ctype)
             )
             owner.write(address, bytes(encoder.data))
-            owner.kept = {address + at: kept for at, kept in encoder.kept.items()}
+            owner.keep(address, encoder.kept)
         return (Struct if ctype.is_record else Variable)(ctype, owner, address)
 
     def dtype(self, name: str, /) -> DType:

@@ -1,13 +1,13 @@
 """C values that stay on the device. Each use of one is a read or a write there."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from typing import Any, NoReturn, SupportsIndex
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from microrpc.module.layout import dtype_of, fields_of, innermost
+from microrpc.module.layout import bit_field_size, dtype_of, fields_of, innermost
 from microrpc.module.memory import Owner, owner_of
 from microrpc.session.dtypes import Array
 from microrpc.text import suggest
@@ -24,13 +24,11 @@ class Value:
     _const: bool
 
     def __init__(self, ctype: CType, owner: Owner, address: int, const: bool = False) -> None:
-        for name, value in (
-            ("_type", ctype),
-            ("_owner", owner),
-            ("_address", address),
-            ("_const", const),
-        ):
-            object.__setattr__(self, name, value)
+        # The subclasses take any assignment for one to a field on the device.
+        object.__setattr__(self, "_type", ctype)
+        object.__setattr__(self, "_owner", owner)
+        object.__setattr__(self, "_address", address)
+        object.__setattr__(self, "_const", const)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a value on the device cannot be pickled or copied")
@@ -61,9 +59,9 @@ class Value:
         start, shift = divmod(field.bit_offset, 8)
         if not field.bits:
             return self._get(field.type, start)
-        data = self._owner.read(self._address + start, (shift + field.bits + 7) // 8)
-        number = int.from_bytes(data, "little") >> shift & (1 << field.bits) - 1
-        if field.type.signed and number >> field.bits - 1:
+        data = self._owner.read(self._address + start, bit_field_size(field))
+        number = (int.from_bytes(data, "little") >> shift) & ((1 << field.bits) - 1)
+        if field.type.signed and number >> (field.bits - 1):
             number -= 1 << field.bits
         return bool(number) if field.type.kind == "bool" else number
 
@@ -115,12 +113,10 @@ class _WithFields(Value):
     def value(self) -> Any:
         """What is there: a number, a pointer, a struct, or a NumPy copy of an array."""
         found = self._get(self._type)
-        plain = isinstance(found, CArray) and innermost(self._type).kind not in (
-            "pointer",
-            "struct",
-            "union",
-        )
-        return found.numpy() if plain else found
+        element = innermost(self._type)
+        if isinstance(found, CArray) and not (element.is_record or element.kind == "pointer"):
+            return found.numpy()
+        return found
 
     @property
     def address(self) -> int:
@@ -150,24 +146,24 @@ class CArray(Value):
         return self._type.length
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(
-            self.tolist()
-            if self._type.element.kind in ("int", "float")
-            else [self[i] for i in range(len(self))]
-        )
+        if self._type.element.kind in ("int", "float"):
+            return iter(self.tolist())  # in one read
+        return iter([self[index] for index in range(len(self))])
 
     def __getitem__(self, key: SupportsIndex | slice) -> Any:
         start, count = _extent(key, self._type.length)
         element = self._type.element
-        return (
-            self._get(element, start * element.size)
-            if count is None
-            else self._elements(element, start, count)
-        )
+        if count is None:
+            return self._get(element, start * element.size)
+        return self._elements(element, start, count)
 
     def __setitem__(self, key: SupportsIndex | slice, value: object) -> None:
         start, count = _extent(key, self._type.length)
         element = ctype = self._type.element
+        if count == 0:  # as an array type, that would be one with room for any number
+            if not isinstance(value, Sized) or len(value):
+                raise ValueError(f"this slice of {self._type} is empty, and has room for nothing")
+            return
         if count is not None:
             ctype = CType("array", size=count * element.size, target=element, length=count)
         self._set(ctype, start * element.size, value, f"an element of {self._type}")
@@ -217,10 +213,9 @@ class Pointer(_WithFields):
         return self._address
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Value) and (other._owner.remote, other._address) == (
-            self._owner.remote,
-            self._address,
-        )
+        if not isinstance(other, Value):
+            return NotImplemented
+        return other._owner.remote is self._owner.remote and other._address == self._address
 
     def __hash__(self) -> int:
         return hash(self._address)
@@ -233,6 +228,10 @@ class String(str):
     """Text that C returned. Given for a pointer that is not const, it is its address."""
 
     pointer: Pointer
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        """A copy or a pickle is the text alone."""
+        return str, (str(self),)
 
 
 def load(ctype: CType, owner: Owner, address: int, const: bool) -> Any:

@@ -239,9 +239,9 @@ class Engine:
             self._watchdog.receiving(now, longest if self._watchdog.call else self._timeout / 4)
             self._probe_at = max(self._probe_at, min(now, self._answer_due) + self._pacer.patience)
         if restarted:
+            hint = " A function that corrupts memory can cause this." if self._job.call else ""
             raise DeviceReset(
-                "the device has restarted, and its tensors are gone. The session can go on."
-                + " A function that corrupts memory can cause this." * (self._job.call is not None)
+                f"the device has restarted, and its tensors are gone. The session can go on.{hint}"
             )
 
     def _suspect_loss(self, now: float) -> None:

@@ -101,7 +101,9 @@ class Handshake:
         )
 
     def _show_heard(self) -> str:
-        shown = repr(self._heard)[1:] + "..." * (self._heard_size > _SHOWN_BYTES)
+        shown = repr(self._heard).removeprefix("b")
+        if self._heard_size > _SHOWN_BYTES:
+            shown += "..."
         return f"Heard {self._heard_size:,} bytes: {shown}." if self._heard else ""
 
     def _take(self, frames: list[Frame]) -> None:

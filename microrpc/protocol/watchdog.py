@@ -93,7 +93,7 @@ class Watchdog:
         if self._call_index < index < self.call.repeats:
             self._call_index = index
             self._call_due = now + self._limit
-        elif now >= self._call_due + self._timeout * self.can_stop:
+        elif now >= self._call_due + (self._timeout if self.can_stop else 0):
             raise self._give_up(self._call_timeout())
         elif now >= self._call_due:
             self.stopping = True

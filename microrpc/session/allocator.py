@@ -12,6 +12,10 @@ from microrpc.protocol.description import Region
 ALIGNMENT = 16
 
 
+def round_up(number: int, multiple: int) -> int:
+    return number + -number % multiple
+
+
 class Block:
     """A range of device memory. It returns to its arena when freed or collected."""
 
@@ -61,7 +65,7 @@ class Arena:
             raise StaleHandle(f"{self._name} has been gone since {self.stale_since}")
         if size == 0:
             return Block(self, self._start)
-        rounded = -(-size // ALIGNMENT) * ALIGNMENT
+        rounded = round_up(size, ALIGNMENT)
         self._catch_up()
         if self._largest_hole() < rounded <= self.total_bytes:
             gc.collect()  # tensors that only reference cycles keep

@@ -1,9 +1,10 @@
 """Check a call's arguments against its signature, before anything is sent."""
 
+import itertools
 import numbers
 import operator
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,22 +25,38 @@ class HostArray:
     array: Array
     is_output: bool
 
-    @property
-    def identity(self) -> object:
-        """Equal for arrays that are the same elements of the same memory."""
-        array = self.array
-        return array.__array_interface__["data"][0], array.shape, array.strides, array.dtype.str
-
 
 Argument = bytes | Tensor | HostArray
 """`bytes` is an argument that is already packed."""
 
 
+def identity_of(array: Array) -> object:
+    """Equal for arrays that are the same elements of the same memory, and so share one copy."""
+    return array.__array_interface__["data"][0], array.shape, array.strides, array.dtype.str
+
+
 def check_count(signature: object, wanted: int, given: int) -> None:
     if given != wanted:
-        raise TypeError(
-            f"{signature} takes {wanted} argument{'s' * (wanted != 1)}, but got {given}"
-        )
+        noun = "argument" if wanted == 1 else "arguments"
+        raise TypeError(f"{signature} takes {wanted} {noun}, but got {given}")
+
+
+def check_apart(function: str, outputs: Iterable[tuple[str, Array]]) -> None:
+    """`outputs` has a parameter's name and its array, for each separate copy that comes back."""
+    for (first, a), (second, b) in itertools.combinations(outputs, 2):
+        if np.shares_memory(a, b):
+            raise ValueError(
+                f"arguments {first!r} and {second!r} of {function} overlap, so that copying one"
+                " back would undo the other. Pass views of a Tensor instead."
+            )
+
+
+def too_large(name: str, size: int, room: int, remote: Remote) -> ValueError:
+    return ValueError(
+        f"the arguments of {name} take {size} bytes, but the session's packets of"
+        f" {remote.packet_size} bytes have room for {room}. Pass large data as a tensor, or raise"
+        " the packet size."
+    )
 
 
 def check_arguments(
@@ -51,14 +68,12 @@ def check_arguments(
         _check(parameter, value, f"argument {parameter.name!r} of {signature.name}", remote)
         for parameter, value in zip(parameters, values, strict=True)
     ]
-    outputs = [a for a in arguments if isinstance(a, HostArray) and a.is_output]
-    for index, first in enumerate(outputs):
-        for second in outputs[:index]:
-            if first.identity != second.identity and np.shares_memory(first.array, second.array):
-                raise ValueError(
-                    f"two arrays that {signature.name} writes to overlap, so that copying one back"
-                    " would undo the other. Pass views of a Tensor instead."
-                )
+    outputs = {
+        identity_of(argument.array): (parameter.name, argument.array)
+        for parameter, argument in zip(parameters, arguments, strict=True)
+        if isinstance(argument, HostArray) and argument.is_output
+    }
+    check_apart(signature.name, outputs.values())
     return arguments
 
 
@@ -122,11 +137,11 @@ def _check_tensor(tensor: Type, value: object, what: str, remote: Remote) -> Ten
             )
         if tensor.dtype is not None and value.dtype != tensor.dtype:
             raise TypeError(f"{what} needs dtype {tensor.dtype.name}, but got {value.dtype.name}")
-        checked, shape = value, value.shape
+        checked, shape, dtype = value, value.shape, value.dtype
     else:
         checked = HostArray(_check_array(tensor, value, what), not tensor.is_const)
-        shape = checked.array.shape
-    if (checked.array if isinstance(checked, HostArray) else checked).dtype.names:
+        shape, dtype = checked.array.shape, checked.array.dtype
+    if dtype.names:
         raise TypeError(f"{what} cannot take a structured dtype")
     if len(shape) > MAX_DIMS or any(length > MAX_VARINT for length in shape):
         raise ValueError(

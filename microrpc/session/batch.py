@@ -6,7 +6,7 @@ import numpy as np
 
 from microrpc.errors import OutOfMemory
 from microrpc.protocol.job import Call, Job, Span, argument_capacity
-from microrpc.session.arguments import Argument, HostArray, pack_tensor
+from microrpc.session.arguments import Argument, HostArray, identity_of, pack_tensor, too_large
 from microrpc.session.device import Device
 from microrpc.session.dtypes import Array, device_dtype, raw_bytes
 from microrpc.session.remote import Remote
@@ -78,7 +78,7 @@ class Batch:
             return argument
         if isinstance(argument, Tensor):
             return pack_tensor(argument)
-        array, identity = argument.array, argument.identity
+        array, identity = argument.array, identity_of(argument.array)
         stand_in = self._stand_ins.get(identity)
         if stand_in is None:
             device = Device(self._remote, self._remote.default_device())
@@ -131,11 +131,3 @@ class Batch:
 
     def _reads(self, calls: int) -> list[Span]:
         return [stand_in.span(result) for stand_in, result in self._outputs(calls)]
-
-
-def too_large(name: str, size: int, room: int, remote: Remote) -> ValueError:
-    return ValueError(
-        f"the arguments of {name} take {size} bytes, but the session's packets of"
-        f" {remote.packet_size} bytes have room for {room}. Pass large data as a tensor, or raise"
-        " the packet size."
-    )

@@ -5,11 +5,16 @@ from microrpc.session.remote import Remote
 
 
 class Device:
-    """Where tensors live. Get one from `Session.cpu`, `Session.device` or `Session.devices`."""
+    """Where tensors live. Get one from `Session.cpu`, `Session.device` or `Session.devices`.
+
+    The constructor is private.
+    """
 
     __slots__ = ("_key", "_remote")
 
-    def __init__(self, remote: Remote, key: tuple[int, int]) -> None:
+    def __init__(self, remote: Remote, key: tuple[int, int], /) -> None:
+        if not isinstance(remote, Remote):
+            raise TypeError("to get a device, call session.cpu() or session.device(kind)")
         self._remote = remote
         self._key = key
 
@@ -39,10 +44,9 @@ class Device:
             return self._remote.arena(self._key).free_bytes
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Device) and (other._remote, other._key) == (
-            self._remote,
-            self._key,
-        )
+        if not isinstance(other, Device):
+            return NotImplemented
+        return other._remote is self._remote and other._key == self._key
 
     def __hash__(self) -> int:
         return hash((self._remote, self._key))

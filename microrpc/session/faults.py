@@ -83,4 +83,6 @@ def _what(trap: Trap) -> str:
         return what
     if trap.cause == Cause.STACK_OVERFLOW:
         return f"{what} at address {trap.address:#x}"
-    return f"{what} {trap.address:#x}" + " (a null pointer)" * (trap.address < _NULL_PAGE)
+    if trap.address < _NULL_PAGE:
+        return f"{what} {trap.address:#x} (a null pointer)"
+    return f"{what} {trap.address:#x}"

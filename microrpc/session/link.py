@@ -25,7 +25,7 @@ from microrpc.session.progress import ProgressBar
 from microrpc.transport.base import Transport
 
 _BITS_PER_BYTE = 10
-_STOP_SECONDS = 1.0
+_STOP_AFTER_CTRL_C_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Link:
                 if self._clock() >= deadline:
                     raise ConnectError(f"{failed}: the device keeps restarting.") from None
             except m.ProtocolViolation as error:
-                raise ConnectError(f"{failed}: {_broken(error)}") from None
+                raise ConnectError(f"{failed}: {broken_protocol(error)}") from None
             except MicroRPCError as error:
                 if self.transport.vanished and self._clock() < deadline:
                     continue  # a board that makes its own USB port takes it along when it restarts
@@ -145,26 +145,33 @@ class Link:
         self._exchange(engine, now)
         return terms, parse_description(bytes(text))
 
-    def run(self, job: Job | None, doing: str, size: int = 0) -> None:
-        """Run a job that copies `size` bytes. None stands for restarting the firmware.
+    def run(self, job: Job, doing: str, size: int = 0) -> None:
+        """Run a job that copies `size` bytes.
 
         `doing` starts the message of any error, and labels the progress bar.
         """
-        engine = self._engine
-        assert engine is not None
-        bar = ProgressBar.if_wanted(job, doing, size) if job and size else None
+        assert self._engine is not None
+        bar = ProgressBar.if_wanted(job, doing, size) if size else None
         now = self._clock()
-        if job is None:
-            engine.start_restart(now)
-        else:
-            engine.start(job, now)
+        self._engine.start(job, now)
+        self._finish(self._engine, now, doing, bar)
+
+    def restart(self) -> None:
+        """Restart the firmware. `open` must follow."""
+        assert self._engine is not None
+        now = self._clock()
+        self._engine.start_restart(now)
+        with contextlib.suppress(DeviceReset):
+            self._finish(self._engine, now, "restarting the firmware", None)
+
+    def _finish(self, engine: Engine, now: float, doing: str, bar: ProgressBar | None) -> None:
         try:
             self._exchange(engine, now, bar)
         except KeyboardInterrupt:
             self._stop_call(engine)
             raise
         except m.ProtocolViolation as error:
-            raise LinkError(f"{doing} on {self.transport.name}: {_broken(error)}") from None
+            raise LinkError(f"{doing} on {self.transport.name}: {broken_protocol(error)}") from None
         except MicroRPCError as error:
             error.args = (f"{doing} on {self.transport.name}: {error}",)
             raise
@@ -180,7 +187,7 @@ class Link:
             now = self._clock()
             engine.start(Job(), now)
             with contextlib.suppress(MicroRPCError, m.ProtocolViolation):
-                self._exchange(engine, now, until=now + _STOP_SECONDS)
+                self._exchange(engine, now, until=now + _STOP_AFTER_CTRL_C_SECONDS)
 
     def _exchange(
         self,
@@ -210,8 +217,8 @@ class Link:
             self._exchanging = False
 
 
-def _broken(error: m.ProtocolViolation) -> str:
-    return f"the firmware breaks the protocol: {error}. Flash the board again."
+def broken_protocol(how: m.ProtocolViolation | str) -> str:
+    return f"the firmware breaks the protocol: {how}. Flash the board again."
 
 
 def _log_line(line: str) -> None:

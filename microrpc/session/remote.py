@@ -5,6 +5,7 @@ import os
 import threading
 import weakref
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from microrpc.errors import CallTimeout, ConnectError, DeviceReset, Disconnected, StaleHandle
 from microrpc.protocol import messages as m
@@ -12,8 +13,10 @@ from microrpc.protocol.framing import body_capacity
 from microrpc.protocol.job import Job
 from microrpc.session.allocator import Arena
 from microrpc.session.device_types import CPU, device_label
-from microrpc.session.faults import Locate
+from microrpc.session.faults import Locate, Place
 from microrpc.session.link import Link
+
+_BYTES_LENGTH_SIZE = 3  # the longest varint before a result of type bytes
 
 _links_by_index: dict[int, Link] = {}
 _remotes: "weakref.WeakSet[Remote]" = weakref.WeakSet()
@@ -28,6 +31,13 @@ class Info:
     protocol_version: int
     abi: str
     emulated: bool
+
+
+class Listing(NamedTuple):
+    """A function's place in the firmware's table, and its signature as the firmware spells it."""
+
+    number: int
+    text: str
 
 
 class Remote:
@@ -63,6 +73,7 @@ class Remote:
         terms, description = self.link.open()
         self.packet_size = terms.packet_size
         self.capacity = body_capacity(terms.packet_size)
+        self.longest_bytes_result = self.capacity - _BYTES_LENGTH_SIZE
         self.info = Info(
             description.board,
             description.build_id,
@@ -71,7 +82,7 @@ class Remote:
             bool(terms.features & m.FEATURE_EMULATED),
         )
         self.signatures = {
-            text.partition(";")[0]: (number, text)
+            text.partition(";")[0]: Listing(number, text)
             for number, text in enumerate(description.signatures)
         }
         self.packed_interface = description.interface
@@ -152,10 +163,14 @@ class Remote:
 
     def locator(self) -> Locate | None:
         """Finds places in the modules and in the image. None if none of them is known."""
-        known = [*self.loaded_code.values(), self.link.settings.find_image(self.info.build_id)]
-        if not any(known):
-            return None
-        return lambda address: next(filter(None, (find(address) for find in known if find)), None)
+        finders = list(self.loaded_code.values())
+        if in_image := self.link.settings.find_image(self.info.build_id):
+            finders.append(in_image)
+
+        def locate(address: int) -> Place | None:
+            return next((place for find in finders if (place := find(address))), None)
+
+        return locate if finders else None
 
     def clear(self) -> None:
         self.ready()
@@ -170,9 +185,7 @@ class Remote:
             self.ready()
             # If this is cut short, the next operation finds out whether the device restarted.
             try:
-                self.link.run(None, "restarting the firmware")
-            except DeviceReset:
-                pass
+                self.link.restart()
             except Disconnected:
                 if not self.link.transport.vanished:
                     raise

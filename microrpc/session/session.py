@@ -27,9 +27,14 @@ _MOST_NAMES_SHOWN = 20
 
 
 class Session:
-    """Get one from `connect`. Threads may share it: their operations take turns."""
+    """Get one from `connect`: the constructor is private.
 
-    def __init__(self, link: Link) -> None:
+    Threads may share a session: their operations take turns.
+    """
+
+    def __init__(self, link: Link, /) -> None:
+        if not isinstance(link, Link):
+            raise TypeError("to open a session, call microrpc.connect(target)")
         self._remote = Remote(link)
         self._devices: dict[tuple[int, int], Device] = {}  # so that tensors share one
         self._functions: Mapping[str, Function] = {}
@@ -173,7 +178,7 @@ class Session:
             tensor = self.empty(shape, dtype, device)
             try:
                 data = None if array is None else raw_bytes(array, tensor.dtype)
-                tensor._copy("writing", 0, tensor.nbytes, data)
+                tensor._write(0, tensor.nbytes, data)
             except BaseException:
                 tensor.free()  # the traceback would keep it
                 raise

@@ -45,7 +45,8 @@ class Type:
     def __str__(self) -> str:
         dtype = "" if self.dtype is None else self.dtype.name
         if self.is_tensor:
-            return " ".join(filter(None, ["const" * self.is_const, dtype, "tensor"]))
+            tensor = f"{dtype} tensor" if dtype else "tensor"
+            return f"const {tensor}" if self.is_const else tensor
         return dtype or self.name
 
 
@@ -75,7 +76,8 @@ class Signature:
     def unknown_type(self) -> str | None:
         """The first type here that this host cannot pass or take."""
         types = [p.type for p in self.parameters if not p.type.is_tensor]
-        types += [self.result] * (self.result.name != "void")
+        if self.result.name != "void":
+            types.append(self.result)
         return next((t.name for t in types if not t.scalar and t.name != "bytes"), None)
 
     def __str__(self) -> str:

@@ -21,7 +21,8 @@ BytesLike = bytes | bytearray | memoryview | Array
 class Tensor:
     """A row-major array on a device. Get one from `Session.array`, `empty` or `zeros`.
 
-    Its memory returns at `free()`, or when it and all its views have been collected.
+    The constructor is private. The memory returns at `free()`, or when the tensor and all its views
+    have been collected.
     """
 
     __slots__ = ("__weakref__", "_block", "_device", "_dtype", "_shape", "_view_offset")
@@ -33,6 +34,7 @@ class Tensor:
         shape: tuple[int, ...],
         dtype: DType,
         view_offset: int | None = None,
+        /,
     ) -> None:
         self._device = device
         self._block: Block | None = block
@@ -59,7 +61,7 @@ class Tensor:
     def numpy(self) -> Array:
         """Copy it to a new NumPy array."""
         array = np.empty(self._shape, self._dtype)
-        self._copy("reading", 0, self.nbytes, raw_bytes(array, self._dtype))
+        self._read(0, raw_bytes(array, self._dtype))
         return array
 
     def copyfrom(self, array: ArrayLike) -> Self:
@@ -70,14 +72,14 @@ class Tensor:
             raise ValueError(
                 f"cannot copy an array of shape {source.shape} to a tensor of shape {self._shape}"
             )
-        self._copy("writing", 0, self.nbytes, raw_bytes(source, self._dtype))
+        self._write(0, self.nbytes, raw_bytes(source, self._dtype))
         return self
 
     def read_bytes(self, offset: int, size: int) -> bytes:
         """Copy `size` bytes from `offset`, which counts in bytes too."""
         offset, size = self._check_range("read", offset, size)
         data = bytearray(size)
-        self._copy("reading", offset, size, memoryview(data))
+        self._read(offset, memoryview(data))
         return bytes(data)
 
     def write_bytes(self, offset: int, data: BytesLike) -> None:
@@ -86,7 +88,7 @@ class Tensor:
             data = as_array(data, None, "write_bytes").tobytes()
         raw = memoryview(data).tobytes()
         offset, size = self._check_range("write", offset, len(raw))
-        self._copy("writing", offset, size, memoryview(raw))
+        self._write(offset, size, memoryview(raw))
 
     def free(self) -> None:
         """Return the memory now, which ends its views too. Freeing a view ends only the view."""
@@ -178,13 +180,20 @@ class Tensor:
             )
         return offset, size
 
-    def _copy(self, doing: str, offset: int, size: int, data: memoryview | None) -> None:
+    def _read(self, offset: int, into: memoryview) -> None:
         remote = self._device._remote
         with remote.lock:
-            spans = [self._span(offset, size, data)]
+            span = self._span(offset, len(into), into)
             remote.ready()
-            job = Job(reads=spans) if doing == "reading" else Job(writes=spans)
-            remote.run(job, f"{doing} {self._name}", size)
+            remote.run(Job(reads=[span]), f"reading {self._name}", span.size)
+
+    def _write(self, offset: int, size: int, data: memoryview | None) -> None:
+        """None writes zeros."""
+        remote = self._device._remote
+        with remote.lock:
+            span = self._span(offset, size, data)
+            remote.ready()
+            remote.run(Job(writes=[span]), f"writing {self._name}", size)
 
 
 def allocate(device: Device, shape: ShapeLike, dtype: DType, holder: str = "") -> Tensor:

@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import numpy as np
 import pytest
 
@@ -62,6 +65,13 @@ def test_strings_go_in_and_out(load):
     assert text == b"HEY\0"
     with pytest.raises(ValueError, match="zero"):
         module.length("a\0b")
+
+
+def test_a_returned_string_is_copied_as_text_and_a_module_is_not_copied(load):
+    module = load('const char *name(void) { return "fir"; }')
+    assert pickle.loads(pickle.dumps(module.name())) == copy.deepcopy(module.name()) == "fir"
+    with pytest.raises(TypeError, match="cannot be pickled or copied"):
+        copy.copy(module)
 
 
 ARRAYS = """

@@ -61,6 +61,14 @@ def test_a_field_takes_only_what_fits(load):
         module.new("point", z=1)
 
 
+def test_an_empty_slice_has_room_for_nothing(load):
+    box = load(SHAPES).new("box")
+    box.name[6:] = b""
+    with pytest.raises(ValueError, match="empty"):
+        box.name[6:] = b"spill"
+    assert not any(bytes(box))
+
+
 def test_structs_go_and_return_by_value(load):
     module = load(SHAPES)
     start = module.new("point", x=1, y=2)
@@ -170,6 +178,13 @@ def test_arrays_inside_lists_and_dicts_are_copied_back_and_guarded(load):
     assert (left.tolist(), right.tolist()) == ([0, 7], [9, 7])
     with pytest.raises(microrpc.DeviceFault, match="past the 2 elements"):
         module.mix([left, right], 2)
+
+
+def test_an_array_in_two_lists_keeps_what_c_wrote_to_either(load):
+    module = load("void twice(float **out, float **in) { **out = 2 * **in; }")
+    samples = np.ones(1, "f4")
+    module.twice([samples], [samples])
+    assert samples.tolist() == [2]
 
 
 def test_packing_that_moves_no_field_is_still_passed_right(load):

@@ -79,6 +79,13 @@ def test_every_exported_name_exists_and_every_error_is_ours():
     assert all(issubclass(error, microrpc.MicroRPCError) for error in errors)
 
 
+def test_a_private_constructor_says_what_to_call_instead():
+    with pytest.raises(TypeError, match=r"microrpc\.connect"):
+        microrpc.Session("native")
+    with pytest.raises(TypeError, match=r"session\.cpu"):
+        microrpc.Device("cpu", 0)
+
+
 def test_device_types_are_named_with_or_without_a_sessions_mask():
     names = [microrpc.device_name(code) for code in (1, 129, 257, 2, 140, 16 + 128 * 9)]
     assert names == ["cpu", "cpu", "cpu", "cuda", "ext_dev", "hexagon"]
