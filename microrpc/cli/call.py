@@ -9,9 +9,11 @@ import click
 import numpy as np
 
 from microrpc.cli.common import json_option, print_json, with_session
+from microrpc.module.values import Value
 from microrpc.session.dtypes import Array, as_array
 from microrpc.session.session import Session
 from microrpc.session.signature import Parameter
+from microrpc.session.timing import Timing
 
 _TRUTH = {"true": True, "false": False, "1": True, "0": False}
 
@@ -22,9 +24,17 @@ _TRUTH = {"true": True, "false": False, "1": True, "0": False}
 @click.argument("function")
 @click.argument("arguments", nargs=-1)
 @click.option("--call-timeout", default=60.0, show_default=True, help="Seconds that it may run.")
+@click.option(
+    "--time", "timed", is_flag=True, help="Print how long it takes on the device instead."
+)
 @json_option
 def call(
-    session: Session, function: str, arguments: tuple[str, ...], call_timeout: float, as_json: bool
+    session: Session,
+    function: str,
+    arguments: tuple[str, ...],
+    call_timeout: float,
+    timed: bool,
+    as_json: bool,
 ) -> None:
     """Call FUNCTION on TARGET. Print its result, and the arrays that it writes.
 
@@ -45,6 +55,9 @@ def call(
     values = [
         _parse(parameter, text) for parameter, text in zip(parameters, arguments, strict=True)
     ]
+    if timed:
+        _print_timing(callee.time(*values, call_timeout=call_timeout), as_json)
+        return
     result = callee(*values, call_timeout=call_timeout)
     outputs = {
         parameter.name: value
@@ -60,6 +73,15 @@ def call(
         click.echo(repr(result))
     for name, array in outputs.items():
         click.echo(f"{name} = {np.array2string(array, separator=', ')}")
+
+
+def _print_timing(timing: Timing, as_json: bool) -> None:
+    if as_json:
+        print_json(
+            {key: getattr(timing, key) for key in ("ticks", "unit", "median", "stack_bytes")}
+        )
+    else:
+        click.echo(timing)
 
 
 def _parse(parameter: Parameter, text: str) -> object:
@@ -98,4 +120,6 @@ def for_json(value: object) -> object:
         return for_json([value.real, value.imag])
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
+    if isinstance(value, Value):  # a pointer or a struct, which stays on the device
+        return repr(value)
     return value.hex() if isinstance(value, bytes) else value

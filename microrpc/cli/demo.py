@@ -24,7 +24,7 @@ def demo(target: str) -> None:
         click.echo(f"Building and booting {target} (the first build takes some seconds)")
     with connect(target, on_log=note) as session:
         info, device = session.info, session.cpu(0)
-        emulated = ", emulated" * info.emulated
+        emulated = ", emulated" if info.emulated else ""
         click.echo(
             f"Connected to {info.board} (build {info.build_id}{emulated}):"
             f" {session.max_packet_size:,} B packets, {device.total_bytes:,} B on {device}"

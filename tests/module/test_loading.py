@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -179,7 +180,11 @@ def test_code_loading_can_be_left_out_and_a_stock_name_clashes(write):
 
 
 def test_the_command_line_calls_plain_c(write, own_emulators):
-    target = run("flash", "native", write("a.c", FLASHED), "--function=scale").splitlines()[-1]
+    chosen = ["--function=scale", "--function=table"]
+    target = run("flash", "native", write("a.c", FLASHED), *chosen).splitlines()[-1]
+    assert "short" in json.loads(run("call", target, "table", "--json"))["result"]
+    assert " ns a call" in run("call", target, "table", "--time")
+    assert json.loads(run("call", target, "table", "--time", "--json"))["unit"] == "ns"
     assert run("call", target, "scale", "[1,2]", "[0,0]", 2) == "y = [2., 4.]\n"
     assert "void scale(const float *x, float *y, unsigned int n)" in run("info", target)
 
