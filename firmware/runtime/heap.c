@@ -4,7 +4,8 @@
 void *memcpy(void *destination, const void *source, size_t size);
 void *memset(void *destination, int byte, size_t size);
 
-#define ALIGNMENT (2 * sizeof(size_t) < 8 || sizeof(long double) > 8 ? 16u : 8u)
+/* Enough for any type, and a header's size: blocks are split at multiples of it. */
+#define ALIGNMENT (sizeof(size_t) > 4 || sizeof(long double) > 8 ? 16u : 8u)
 
 /* Each block is a header and then its data. Blocks tile the heap. */
 typedef union {

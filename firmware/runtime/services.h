@@ -25,7 +25,8 @@ __attribute__((noreturn)) void mrpc_raise(const mrpc_trap *trap);
 /* Give malloc its memory, at an address that is a multiple of 16. */
 void mrpc_heap_init(void *start, size_t size);
 
-/* Fields are only ever added at the end. Boards that were flashed earlier have fewer. */
+/* A module meets firmware of any release, so fields are only ever added at the end, and a module
+ * reads a later one only if `size` covers it. It never looks inside the server. */
 typedef struct {
     size_t size;
     void (*take)(mrpc_server *server, void *value, size_t size);

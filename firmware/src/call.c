@@ -13,7 +13,7 @@ const mrpc_function *mrpc_find_function(const mrpc_server *server, uint32_t inde
     return NULL;
 }
 
-static void stop(mrpc_server *server, uint8_t kind, const char *message)
+static void end_call(mrpc_server *server, uint8_t kind, const char *message)
 {
     if (server->result_kind == MRPC_OK) {
         uint8_t *body = mrpc_result(server) + MRPC_HEADER_SIZE;
@@ -29,7 +29,7 @@ static void stop(mrpc_server *server, uint8_t kind, const char *message)
 void mrpc_fail(mrpc_server *server, const char *message)
 {
     if (server->calling) {
-        stop(server, MRPC_FAILED, message);
+        end_call(server, MRPC_FAILED, message);
     }
 }
 
@@ -37,7 +37,7 @@ bool mrpc_arguments_ok(mrpc_server *server)
 {
     bool last = server->call_index + 1 == server->call_count;
     if (last ? !mrpc_read_all(server) : server->malformed) {
-        stop(server, MRPC_MALFORMED, "");
+        end_call(server, MRPC_MALFORMED, "");
         return false;
     }
     return true;
@@ -70,7 +70,7 @@ void mrpc_end_runs(mrpc_server *server)
 void mrpc_give(mrpc_server *server, const void *value, size_t size)
 {
     if (size > server->capacity - server->result_size) {
-        stop(server, MRPC_FAILED, "it ran, but its result does not fit in a packet");
+        end_call(server, MRPC_FAILED, "it ran, but its result does not fit in a packet");
     }
     if (server->result_kind == MRPC_OK && size != 0) {
         memcpy(mrpc_result(server) + MRPC_HEADER_SIZE + server->result_size, value, size);

@@ -56,7 +56,7 @@ static size_t decode(const mrpc_server *server, size_t *position, uint8_t *frame
 }
 
 /* Whether the arriving frame is an intact probe that names the running call. */
-static bool is_abort(const mrpc_server *server)
+static bool asks_to_stop(const mrpc_server *server)
 {
     uint8_t frame[MRPC_FRAME_SIZE(1u)];
     size_t position = server->head;
@@ -76,8 +76,7 @@ static void finish_frame(mrpc_server *server)
         return;
     }
     store(server, 0);
-    /* While a function runs nothing drains the ring, and an echo of what it prints would fill it.
-     */
+    /* Nothing drains the ring while a function runs, and an echo of its output would fill it. */
     if (server->arriving_size <= MRPC_FRAME_SIZE(0u) ||
         server->arriving_size >= config->packet_size || (server->calling && kind > MRPC_RESET)) {
         server->misshapen++;
@@ -85,8 +84,8 @@ static void finish_frame(mrpc_server *server)
         if (config->on_busy_probe) {
             config->on_busy_probe(server);
         }
-        if (config->abort_call && is_abort(server)) {
-            config->abort_call(config->context);
+        if (config->stop_call && asks_to_stop(server)) {
+            config->stop_call(config->context);
         }
     } else if (!(repeats && server->newest_repeats && mrpc_pending(server))) {
         if (server->arriving_overflowed) {

@@ -11,7 +11,7 @@ bool mrpc_init(mrpc_server *server, const mrpc_config *config)
     }
     server->config = config;
     server->ring = config->buffer + 2 * config->packet_size;
-    server->ring_size = config->rx_buffer + MRPC_PROBE_ROOM;
+    server->ring_size = config->rx_buffer + MRPC_PROBE_ROOM_;
     return true;
 }
 
@@ -59,7 +59,7 @@ static void serve_hello(mrpc_server *server)
     out = mrpc_put_varint(out,
                           (config->on_busy_probe ? MRPC_FEATURE_BUSY : 0) |
                               (config->reset ? MRPC_FEATURE_RESET : 0) |
-                              (config->abort_call ? MRPC_FEATURE_ABORT : 0) |
+                              (config->stop_call ? MRPC_FEATURE_STOP : 0) |
                               (config->emulated && config->emulated() ? MRPC_FEATURE_EMULATED : 0));
     out = mrpc_put_varint(out, (uint32_t)mrpc_describe(server, NULL, 0, 0));
     mrpc_send(server, mrpc_packet(server), MRPC_WELCOME, 0, (size_t)(out - body));

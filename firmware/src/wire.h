@@ -40,7 +40,7 @@
 #define MRPC_FEATURE_BUSY 0x01u
 #define MRPC_FEATURE_RESET 0x02u
 #define MRPC_FEATURE_EMULATED 0x04u
-#define MRPC_FEATURE_ABORT 0x08u
+#define MRPC_FEATURE_STOP 0x08u
 
 /* Address spaces. */
 #define MRPC_SPACE_CALL 0u

@@ -55,16 +55,25 @@ static void *find_symbol(const char *name)
     void *found = dlsym(RTLD_DEFAULT, name);
     return found ? found : dlsym(dlopen("libm.so.6", RTLD_NOW), name);
 }
+#define FIND_SYMBOL find_symbol
 #else
-#define find_symbol NULL
+#define FIND_SYMBOL NULL
 #endif
 
 static void start(mrpc_server *server)
 {
     static const mrpc_services services = {
-        sizeof services, mrpc_take,          mrpc_arguments_ok, mrpc_give,
-        mrpc_fail,       mrpc_format,        mrpc_console,      mrpc_raise,
-        find_symbol,     mrpc_begin_runs_at, mrpc_end_runs,
+        .size = sizeof services,
+        .take = mrpc_take,
+        .arguments_ok = mrpc_arguments_ok,
+        .give = mrpc_give,
+        .fail = mrpc_fail,
+        .format = mrpc_format,
+        .console = mrpc_console,
+        .raise = mrpc_raise,
+        .find_symbol = FIND_SYMBOL,
+        .begin_runs = mrpc_begin_runs_at,
+        .end_runs = mrpc_end_runs,
     };
     uintptr_t entry = take_address(server);
     uintptr_t code = take_address(server);
@@ -86,7 +95,7 @@ static void start(mrpc_server *server)
 static void invoke(mrpc_server *server)
 {
     uintptr_t thunk = take_address(server);
-    if (thunk != 0 || mrpc_arguments_ok(server)) {
+    if (thunk != 0 || mrpc_arguments_ok(server)) { /* which refuses an address that is cut short */
         ((void (*)(mrpc_server *))thunk)(server);
     }
 }

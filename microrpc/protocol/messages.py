@@ -38,7 +38,7 @@ LOSS: Final = 0xA3
 FEATURE_BUSY: Final = 0x01
 FEATURE_RESET: Final = 0x02
 FEATURE_EMULATED: Final = 0x04
-FEATURE_ABORT: Final = 0x08
+FEATURE_STOP: Final = 0x08
 
 # Address spaces.
 SPACE_CALL: Final = 0

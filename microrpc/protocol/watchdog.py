@@ -4,7 +4,7 @@ import math
 
 from microrpc.errors import CallTimeout, Disconnected, MicroRPCError
 from microrpc.protocol.job import Call
-from microrpc.protocol.messages import FEATURE_ABORT, FEATURE_BUSY
+from microrpc.protocol.messages import FEATURE_BUSY, FEATURE_STOP
 
 _STOP_SECONDS = 1.0  # an overdue function that is silent for this long has masked interrupts
 
@@ -20,7 +20,7 @@ class Watchdog:
         """Whether probes should ask the device to stop that call."""
         self.stuck = False
         """Whether the last error was raised with a call that would neither end nor stop."""
-        self.can_stop = bool(features & FEATURE_ABORT)
+        self.can_stop = bool(features & FEATURE_STOP)
 
         self._timeout = timeout
         self._reports_busy = bool(features & FEATURE_BUSY)

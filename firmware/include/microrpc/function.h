@@ -26,7 +26,6 @@
 #define MICRORPC_FUNCTION_H
 
 #include "microrpc/microrpc.h"
-#include "microrpc/thunk.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -53,7 +52,8 @@ enum {
     MRPC_DTYPE_any = 0xff /* in a table only: accept every dtype */
 };
 
-/* A row-major array, checked to lie inside one region and to be aligned for its dtype. */
+/* A row-major array, checked to lie inside one region and to be aligned for its dtype. Later
+ * releases may add fields at the end. */
 typedef struct {
     void *data;
     size_t size; /* elements */
@@ -81,28 +81,10 @@ void mrpc_fail(mrpc_server *server, const char *message);
     extern const mrpc_function name[];  \
     const mrpc_function name[] = {LIST(MRPC_ROW_){NULL, NULL}}
 
-/* What thunks are made of. A thunk takes each argument in order and, only if
- * mrpc_arguments_ok, runs its function inside MRPC_EACH_RUN and gives the result. */
-void mrpc_take(mrpc_server *server, void *value, size_t size);
-mrpc_bytes mrpc_take_bytes(mrpc_server *server);
-void mrpc_take_tensor(mrpc_server *server, mrpc_tensor *tensor, uint8_t dtype);
-bool mrpc_arguments_ok(mrpc_server *server);
-void mrpc_give(mrpc_server *server, const void *value, size_t size);
-void mrpc_give_bytes(mrpc_server *server, mrpc_bytes bytes);
-
-/* Execute `statement` once, or any number of times, 0 included, while the function is timed. */
-#define MRPC_EACH_RUN(server, statement)              \
-    do {                                              \
-        uint32_t mrpc_runs = mrpc_begin_runs(server); \
-        if (mrpc_runs != 0) {                         \
-            do {                                      \
-                statement;                            \
-            } while (--mrpc_runs != 0);               \
-        }                                             \
-        mrpc_end_runs(server);                        \
-    } while (0)
-
 #ifdef __cplusplus
 }
 #endif
+
+#include "microrpc/thunk.h" /* private */
+
 #endif

@@ -13,7 +13,11 @@
  *
  * The caller owns all memory. The core has no heap, no clock and no global state, and needs
  * memcpy and memset alone. mrpc_receive may interrupt any other function here, provided that
- * both run on one core. The functions that the host can call are listed with function.h. */
+ * both run on one core. The functions that the host can call are listed with function.h.
+ *
+ * Source that uses these headers keeps compiling with later releases, if it starts each struct from
+ * zero and sets fields by name: a new field is always optional. Objects are not compatible between
+ * releases. Private are thunk.h, names that end in an underscore, and fields that say so. */
 #ifndef MICRORPC_MICRORPC_H
 #define MICRORPC_MICRORPC_H
 
@@ -33,11 +37,11 @@ extern "C" {
 #define MRPC_MAX_PACKET_SIZE 65536u
 
 /* Room in the receive ring, beyond `rx_buffer`, for the probes that the host may always send. */
-#define MRPC_PROBE_ROOM 32u
+#define MRPC_PROBE_ROOM_ 32u
 
 /* The size of mrpc_config.buffer: one request, one result and the receive ring. */
 #define MRPC_BUFFER_SIZE(packet_size, rx_buffer) \
-    (2u * (packet_size) + (rx_buffer) + MRPC_PROBE_ROOM)
+    (2u * (packet_size) + (rx_buffer) + MRPC_PROBE_ROOM_)
 
 /* DLPack device types. Any other DLPack code may be used too. */
 #define MRPC_DEVICE_CPU 1u
@@ -46,7 +50,8 @@ extern "C" {
 typedef struct mrpc_server mrpc_server;
 typedef struct mrpc_timer mrpc_timer;
 
-/* Memory that the host may allocate, read and write as it likes. Less than 4 GiB. */
+/* Memory that the host may allocate, read and write as it likes. Less than 4 GiB. It never gains
+ * a field, so it may be initialised by position. */
 typedef struct {
     uint8_t *start;
     uint8_t *end;
@@ -54,13 +59,14 @@ typedef struct {
     uint8_t device_index;
 } mrpc_region;
 
-/* One row of a table that MRPC_FUNCTION_TABLE defines. */
+/* One row of a table that MRPC_FUNCTION_TABLE defines. The fields are private. */
 typedef struct {
     const char *signature;
     void (*thunk)(mrpc_server *server);
 } mrpc_function;
 
-/* Everything that a port decides. It may live in flash, and must outlive the server. */
+/* Everything that a port decides. It may live in flash, and must outlive the server. Fields
+ * that are not set must be zero. */
 typedef struct {
     /* Send all `size` bytes before returning. `size` is never 0. */
     void (*write)(void *context, const uint8_t *data, size_t size);
@@ -78,7 +84,8 @@ typedef struct {
     const char *build_id;
     const char *abi;
 
-    /* Optional. More lines for the description, each with its line break. */
+    /* Optional. More lines for the description, each with its line break. Start your own keys with
+     * "x-", which no release will use. */
     const char *details;
 
     /* Optional. Whether this is an emulator, for Session.info. */
@@ -96,7 +103,7 @@ typedef struct {
 
     /* Optional, with `run` and `on_busy_probe`. The host wants the running function stopped. This
      * is called inside mrpc_receive, which must still return: act as the interrupt ends. */
-    void (*abort_call)(void *context);
+    void (*stop_call)(void *context);
 
     /* Optional, to time functions: see timer.h. It is written to. */
     mrpc_timer *timer;

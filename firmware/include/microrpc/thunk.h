@@ -1,17 +1,43 @@
-/* The preprocessor's part of MRPC_FUNCTION_TABLE. Nothing here is public: see function.h. */
+/* Private: what MRPC_FUNCTION_TABLE and generated code are made of. Any release may change any name
+ * here. Include function.h instead. */
 #ifndef MICRORPC_THUNK_H
 #define MICRORPC_THUNK_H
 
-/* The two ends of MRPC_EACH_RUN. `stack_top` is the thunk's stack pointer, or NULL. */
+#include "microrpc/function.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+/* A thunk takes each argument in order and, only if
+ * mrpc_arguments_ok, runs its function inside MRPC_EACH_RUN and gives the result. */
+void mrpc_take(mrpc_server *server, void *value, size_t size);
+mrpc_bytes mrpc_take_bytes(mrpc_server *server);
+void mrpc_take_tensor(mrpc_server *server, mrpc_tensor *tensor, uint8_t dtype);
+bool mrpc_arguments_ok(mrpc_server *server);
+void mrpc_give(mrpc_server *server, const void *value, size_t size);
+void mrpc_give_bytes(mrpc_server *server, mrpc_bytes bytes);
+
+/* The two ends of MRPC_EACH_RUN. `stack_top` is the thunk's stack pointer, or NULL. */
 uint32_t mrpc_begin_runs(mrpc_server *server);
 uint32_t mrpc_begin_runs_at(mrpc_server *server, const void *stack_top);
 void mrpc_end_runs(mrpc_server *server);
+
 #ifdef __cplusplus
 }
 #endif
+
+/* Execute `statement` once, or any number of times, 0 included, while the function is timed. */
+#define MRPC_EACH_RUN(server, statement)              \
+    do {                                              \
+        uint32_t mrpc_runs = mrpc_begin_runs(server); \
+        if (mrpc_runs != 0) {                         \
+            do {                                      \
+                statement;                            \
+            } while (--mrpc_runs != 0);               \
+        }                                             \
+        mrpc_end_runs(server);                        \
+    } while (0)
 
 /* clang-format off */
 

@@ -23,6 +23,7 @@ enum {
     MRPC_UNIT_NS = 2
 };
 
+/* Fields that are not set must be zero. */
 struct mrpc_timer {
     /* Optional. Called before each measurement, to start the counter. It may set the fields below,
      * or refuse with mrpc_fail. */

@@ -1,7 +1,7 @@
 /* Optional: report a function that crashed or was stopped, and go on serving.
  *
  * mrpc_config.run saves a way back, as setjmp does, and calls the thunk. A fault handler, or the
- * interrupt after mrpc_config.abort_call, fills in an mrpc_trap and takes that way back. `run` then
+ * interrupt after mrpc_config.stop_call, fills in an mrpc_trap and takes that way back. `run` then
  * calls mrpc_report_trap and returns. firmware/arch has this for each CPU family. */
 #ifndef MICRORPC_TRAP_H
 #define MICRORPC_TRAP_H
@@ -26,7 +26,8 @@ enum {
 
 #define MRPC_MAX_CALLERS 6u
 
-/* What is not known stays zero. */
+/* What is not known stays zero. The layout never changes: a module hands one to firmware that may
+ * be of another release. */
 typedef struct {
     uint8_t cause;
     bool has_address;
