@@ -63,6 +63,11 @@ rig *rig_create(size_t packet_size, size_t rx_buffer, size_t memory_size)
     return self;
 }
 
+mrpc_config *rig_config(rig *self)
+{
+    return &self->config;
+}
+
 void rig_destroy(rig *self)
 {
     free(self->config.buffer);

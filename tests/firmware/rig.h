@@ -7,6 +7,7 @@
 typedef struct rig rig;
 
 rig *rig_create(size_t packet_size, size_t rx_buffer, size_t memory_size);
+mrpc_config *rig_config(rig *self); /* to add optional parts, before anything is received */
 void rig_destroy(rig *self);
 void rig_restart(rig *self);
 void rig_receive(rig *self, const uint8_t *data, size_t size);
