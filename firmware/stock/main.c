@@ -46,7 +46,7 @@ static const mrpc_config config = {
     .reset = mrpc_board_reset,
     .on_busy_probe = mrpc_report_busy,
     .run = mrpc_recovery_run,
-    .stop_call = mrpc_arch_abort_call,
+    .stop_call = mrpc_arch_stop_call,
     .timer = &timer,
 };
 

@@ -40,8 +40,8 @@ bool mrpc_recovery_in_code(uintptr_t address, const void *image_start, const voi
 /* Make what was just written here fit to execute. Returns false if it cannot be. */
 bool mrpc_arch_prepare_code(void *start, void *end);
 
-/* mrpc_config.abort_call. */
-void mrpc_arch_abort_call(void *context);
+/* mrpc_config.stop_call. */
+void mrpc_arch_stop_call(void *context);
 
 /* After each call, however it ended: enable the interrupts that it may have left masked. */
 void mrpc_arch_resume(bool trapped);

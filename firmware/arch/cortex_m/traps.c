@@ -134,7 +134,7 @@ uint32_t mrpc_cortex_m_trap(uint32_t exception_return, const uint32_t r4_to_r7[4
 }
 
 /* PendSV follows as soon as the receive interrupt returns. */
-void mrpc_arch_abort_call(void *context)
+void mrpc_arch_stop_call(void *context)
 {
     (void)context;
     ICSR = ICSR_PENDSVSET;

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 static void (*attached)(void);
-static volatile sig_atomic_t in_handler, abort_wanted;
+static volatile sig_atomic_t in_handler, stop_wanted;
 static uintptr_t stack_top;
 static sigset_t handled;
 
@@ -41,12 +41,12 @@ static void on_signal(int number, siginfo_t *info, void *context)
     }
     if (number == SIGIO) {
         int interrupted_errno = errno;
-        abort_wanted = 0;
+        stop_wanted = 0;
         in_handler = 1;
         attached();
         in_handler = 0;
         errno = interrupted_errno;
-        if (!abort_wanted || !mrpc_recovery_armed()) {
+        if (!stop_wanted || !mrpc_recovery_armed()) {
             return;
         }
         trap.cause = MRPC_TRAP_STOPPED;
@@ -91,10 +91,10 @@ void mrpc_posix_init(void (*interrupt)(void))
     mrpc_arch_resume(false);
 }
 
-void mrpc_arch_abort_call(void *context)
+void mrpc_arch_stop_call(void *context)
 {
     (void)context;
-    abort_wanted = 1;
+    stop_wanted = 1;
 }
 
 void mrpc_arch_resume(bool trapped)

@@ -27,7 +27,7 @@
 void mrpc_riscv_trap(uintptr_t sp, uintptr_t ra);
 
 static void (*attached)(void);
-static volatile bool in_handler, abort_wanted, timer_expired;
+static volatile bool in_handler, stop_wanted, timer_expired;
 
 void mrpc_riscv_attach(unsigned source, void (*handler)(void))
 {
@@ -70,9 +70,9 @@ void mrpc_riscv_trap(uintptr_t sp, uintptr_t ra)
         return;
     }
     if (code == EXTERNAL_INTERRUPT) {
-        abort_wanted = false;
+        stop_wanted = false;
         serve_interrupts();
-        if (!abort_wanted || !mrpc_recovery_armed()) {
+        if (!stop_wanted || !mrpc_recovery_armed()) {
             return;
         }
     }
@@ -88,10 +88,10 @@ void mrpc_riscv_trap(uintptr_t sp, uintptr_t ra)
     mrpc_recovery_unwind(); /* machine mode needs no mret to go on */
 }
 
-void mrpc_arch_abort_call(void *context)
+void mrpc_arch_stop_call(void *context)
 {
     (void)context;
-    abort_wanted = true;
+    stop_wanted = true;
 }
 
 void mrpc_arch_resume(bool trapped)

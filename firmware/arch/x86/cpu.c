@@ -26,7 +26,7 @@ void mrpc_x86_dispatch(const interrupt_frame *frame);
 
 static uint64_t idt[FIRST_IRQ_VECTOR + PIC_LINES];
 static void (*handlers[PIC_LINES])(void);
-static volatile bool in_handler, abort_wanted, interrupted;
+static volatile bool in_handler, stop_wanted, interrupted;
 
 static void load_idt(uint16_t limit)
 {
@@ -79,17 +79,17 @@ void mrpc_x86_dispatch(const interrupt_frame *frame)
         mrpc_x86_trap(frame);
     }
     interrupted = true;
-    abort_wanted = false;
+    stop_wanted = false;
     serve_line(frame->vector - FIRST_IRQ_VECTOR);
-    if (abort_wanted && mrpc_recovery_armed()) {
+    if (stop_wanted && mrpc_recovery_armed()) {
         mrpc_x86_trap(frame);
     }
 }
 
-void mrpc_arch_abort_call(void *context)
+void mrpc_arch_stop_call(void *context)
 {
     (void)context;
-    abort_wanted = true;
+    stop_wanted = true;
 }
 
 void mrpc_arch_resume(bool trapped)
