@@ -69,6 +69,10 @@ test-install: ## Install from a wheel and from git, and run the demo from each
 	@$(SETUP) qemu
 	sh scripts/check_install.sh
 
+test-versions: ## Test on the oldest Python and dependencies that pyproject.toml admits, and the newest
+	@$(SETUP) dev
+	$(RUN) scripts.check_versions
+
 fuzz: ## Fuzz the C core and the host's decoder: FUZZ_SECONDS= for each
 	@$(SETUP) fuzz clang
 	sh tests/fuzz/run.sh "$${FUZZ_SECONDS:-20}"

@@ -58,12 +58,16 @@ def test_a_busy_port_and_a_missing_gdbserver_say_what_to_do():
 
 
 @pytest.mark.parametrize("probe", [None, "000979000001"])
-@pytest.mark.parametrize(
-    ("name", "runner"), [("microbit_v1", "pyocd"), *((name, "openocd") for name in SILICON)]
-)
-def test_the_real_runners_accept_our_arguments_and_get_as_far_as_the_probe(name, runner, probe):
+@pytest.mark.parametrize("name", SILICON)
+def test_openocd_accepts_our_arguments(name, probe):
     with pytest.raises(microrpc.ConnectError, match="no debug probe was found"):
-        runners.program(find_board(name), microrpc.build(name).elf, runner, probe, ":3333")
+        runners.program(find_board(name), microrpc.build(name).elf, "openocd", probe, ":3333")
+
+
+@pytest.mark.parametrize("probe", [None, "000979000001"])
+def test_pyocd_accepts_our_arguments(probe):
+    with pytest.raises(microrpc.ConnectError, match="no debug probe was found"):
+        runners.program(find_board("microbit_v1"), __file__, "pyocd", probe, ":3333")
 
 
 def test_pyocd_knows_the_target():

@@ -75,6 +75,11 @@ def test_bench_measures_both_ways():
     assert "round trip" in run("bench", "native", "--seconds=0.05")
 
 
+def test_run_profiles_a_quantized_model():
+    said = run("run", "examples/model/stripes.tflite", "--board=native", "--profile")
+    assert "CONV_2D" in said
+
+
 def test_doctor_names_what_is_missing(monkeypatch):
     assert {finding["status"] for finding in json.loads(run("doctor", "--json"))} <= {
         "ok",
