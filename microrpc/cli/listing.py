@@ -3,12 +3,12 @@
 from dataclasses import asdict
 
 import click
-from serial.tools import list_ports
 
 from microrpc.cli.common import json_option, print_json, print_table, with_session
 from microrpc.session.session import Session
 from microrpc.text import printable
 from microrpc.toolchain.boards import board_names, find_board
+from microrpc.transport.usb import serial_ports
 
 
 @click.command()
@@ -34,7 +34,7 @@ def ports(as_json: bool) -> None:
             "serial_number": port.serial_number,
             "description": port.description,
         }
-        for port in sorted(list_ports.comports())
+        for port in serial_ports()
     ]
     if as_json:
         print_json(found)

@@ -29,6 +29,10 @@ _C_FLAGS = ("-Werror=incompatible-pointer-types", "-Werror=implicit-function-dec
 # Code that is alike is kept apart, so that a crash is not placed at its twin.
 _GCC_FLAGS = ("-fno-ipa-icf", "-fno-crossjumping", "-fno-tree-tail-merge")
 _CLANG_FLAGS = ("-mllvm", "-enable-tail-merge=false", "-mllvm", "-simplifycfg-sink-common=false")
+_BLINDING_FLAG = re.compile(
+    r"-flto.*|-fdebug-prefix-map=.*|-g(gdb)?[01]|-gsplit-dwarf|-gline-tables-only"
+    r"|-s|-Wl,(-s|-S|--strip-\w+)"
+)
 _ONE_THREAD = ("-D_Thread_local=", "-D__thread=")
 _CPP_FLAGS = ("-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics")
 
@@ -93,8 +97,9 @@ class Sources:
 
 
 def usable_flags(cflags: Iterable[str]) -> tuple[str, ...]:
-    """Without link-time optimisation, which leaves no symbols to read."""
-    return tuple(flag for flag in cflags if not flag.startswith("-flto"))
+    """Without what would keep the symbols, or the debug information, from being read."""
+    kept = (flag for flag in cflags if not _BLINDING_FLAG.fullmatch(flag))
+    return tuple(re.sub("^-ffile-prefix-map", "-fmacro-prefix-map", flag) for flag in kept)
 
 
 def is_c_name(name: object) -> bool:

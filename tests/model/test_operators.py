@@ -21,7 +21,8 @@ def assert_agrees(model, path, inputs):
     assert trace.keys() == expected.keys()
     for index, value in expected.items():
         if value.dtype.kind == "f":
-            np.testing.assert_allclose(trace[index], value, 1e-4, 1e-5, strict=True)
+            assert (trace[index].shape, trace[index].dtype) == (value.shape, value.dtype)
+            np.testing.assert_allclose(trace[index], value, 1e-4, 1e-5)
         else:
             np.testing.assert_array_equal(trace[index], value, f"tensor {index}", strict=True)
     model(*inputs)

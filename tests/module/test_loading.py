@@ -193,3 +193,10 @@ def test_the_command_line_calls_plain_c(write, own_emulators):
 def test_a_devices_abi_is_never_taken_for_flags(abi):
     with pytest.raises(microrpc.BuildError, match="ABI"):
         compilers.compiler_for(abi)
+
+
+def test_a_release_builds_flags_do_not_hide_the_signatures(load, tmp_path):
+    flags = [f"-ffile-prefix-map={tmp_path}=.", f"-fdebug-prefix-map={tmp_path}=/src", "-g0", "-s"]
+    module = load("const char *where(void) { return __FILE__; }", cflags=flags)
+    assert module.where().endswith("my code/code.c")
+    assert str(tmp_path) not in module.where()

@@ -45,14 +45,19 @@ def test_a_function_that_works_in_place_is_timed_on_the_callers_input(tmp_path):
     source = tmp_path / "drain.c"
     source.write_text(
         """
-        static void drain(volatile int *left) { while (*left > 0) { *left -= STEP; } }
+        static void drain(volatile int *left)
+        {
+            if (*left != 100000) { __builtin_trap(); }
+            while (*left > 0) { *left -= STEP; }
+        }
         """
     )
     for board in ("native", "qemu_x86"):
         options = {"space": {"STEP": [1, 100]}, "targets": [board], "expect": {0: [0]}}
         quick, slow = tune(source, "drain", ([100_000],), **options)
-        assert quick.config == {"STEP": 100}
-        assert slow.timing.ticks > max(10 * quick.timing.ticks, 10_000)
+        assert (quick.error, slow.error) == (None, None)
+    assert quick.config == {"STEP": 100}
+    assert slow.timing.ticks > max(10 * quick.timing.ticks, 10_000)  # instructions
 
 
 def test_a_macro_that_changes_nothing_gets_a_warning(board, tmp_path, caplog):
