@@ -1,5 +1,6 @@
 import ast
 import os
+import pkgutil
 import pty
 import subprocess
 import sys
@@ -10,16 +11,19 @@ import microrpc
 from tests.helpers import ROOT, firmware, run_python
 from tests.wire import Wire
 
-MAY_IMPORT = {
+# A lower layer may import only what is listed for it, and an upper one all that comes before it.
+LOWER = {
     "protocol": set(),
     "transport": set(),
+    "farm": {"transport"},
     "session": {"protocol", "transport"},
     "toolchain": {"protocol", "transport"},
     "module": {"protocol", "session", "toolchain"},
     "model": {"module", "protocol", "session", "toolchain"},
-    "farm": {"transport"},
-    "tuning": {"farm", "module", "session", "targets", "toolchain"},
 }
+UPPER = ["images", "targets", "tuning", "pytest_plugin", "cli"]
+MAY_IMPORT = LOWER | {layer: {*LOWER, *UPPER[:at]} for at, layer in enumerate(UPPER)}
+SHARED = {"errors", "options", "text"}
 
 
 def test_importing_the_package_loads_no_dependency_and_connecting_no_cli_library():
@@ -60,16 +64,24 @@ assert connect("native").get_function("add")(1, 2) == 3
 
 @pytest.mark.parametrize("layer", MAY_IMPORT)
 def test_imports_point_one_way(layer):
-    allowed = {layer, "errors", "options", "text"} | MAY_IMPORT[layer]
-    for path in (ROOT / "microrpc" / layer).glob("*.py"):
+    allowed = {layer, *SHARED} | MAY_IMPORT[layer]
+    for path in [*ROOT.glob(f"microrpc/{layer}/**/*.py"), *ROOT.glob(f"microrpc/{layer}.py")]:
         tree = ast.parse(path.read_text())
         # Session's methods are doors into the upper layers, which they import as they are used.
         for node in tree.body if path.name == "session.py" else ast.walk(tree):
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             names += [node.module] if isinstance(node, ast.ImportFrom) else []
             for package, _, rest in (name.partition(".") for name in names):
-                assert package != "microrpc" or rest.partition(".")[0] in allowed, path
+                inner = rest.partition(".")[0]
+                assert package != "microrpc" or inner in allowed or (layer, inner) == ("cli", ""), (
+                    path
+                )
                 assert package != "numpy" or "session" in allowed, path
+
+
+def test_every_part_of_the_package_is_in_a_layer():
+    parts = {module.name for module in pkgutil.iter_modules(microrpc.__path__)}
+    assert parts == {*MAY_IMPORT, *SHARED, "__main__"}
 
 
 def test_every_exported_name_exists_and_every_error_is_ours():
