@@ -1,6 +1,7 @@
 """A model as its file describes it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -32,6 +33,18 @@ class Operand:
     """Of a constant."""
     oddity: str | None = None
     """What keeps any kernel from using it, such as "sparse"."""
+    open_axes: tuple[int, ...] = ()
+    """Those whose lengths the converter did not work out. It writes 1 for each."""
+    resized: bool = False
+    """Whether one of those turned out otherwise."""
+
+    def settle(self, shape: Sequence[int]) -> None:
+        """Take the shape that its layer gives it, if that differs on open axes alone."""
+        if len(shape) == len(self.shape) and min(shape, default=1) > 0:
+            changed = {axis for axis, length in enumerate(shape) if length != self.shape[axis]}
+            if changed <= set(self.open_axes):
+                self.shape, self.open_axes = tuple(shape), ()
+                self.resized |= bool(changed)
 
     @property
     def dtype(self) -> DType:

@@ -9,7 +9,7 @@ from microrpc.model.graph import MAX_BYTES, MAX_RANK, Graph, Layer, Operand
 from microrpc.model.ops import OPERATORS, detection
 from microrpc.model.ops.folding import fold
 from microrpc.model.ops.movement import copy_constant
-from microrpc.model.step import Step, Unsupported
+from microrpc.model.step import FIX_SHAPES, Step, Unsupported
 
 
 def lower(graph: Graph, kernels: Mapping[int, Kernel]) -> list[Step]:
@@ -42,7 +42,10 @@ def _step(layer: Layer, kernel: Kernel | None, graph: Graph) -> Step:
     if kernel:
         with contextlib.suppress(Unsupported, KeyError):
             _check_not_empty(layer)
-            OPERATORS[layer.op](step)  # for its count of multiplications
+            OPERATORS[layer.op](step)  # for its outputs' shapes and its count of multiplications
+        resized = any(operand.resized for operand in layer.inputs if operand)
+        if resized and any(operand.open_axes for operand in layer.outputs):
+            raise Unsupported(f"the file leaves its output's shape open. {FIX_SHAPES}")
         call_kernel(step, kernel)
     elif fold(layer):
         if layer.outputs[0] in graph.outputs:
@@ -52,6 +55,8 @@ def _step(layer: Layer, kernel: Kernel | None, graph: Graph) -> Step:
         OPERATORS[layer.op](step)
     else:
         raise Unsupported("there is no kernel for this operator")
+    if problem := next(filter(None, map(_problem, layer.outputs)), None):  # which may have grown
+        raise Unsupported(problem)
     return step
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from microrpc.errors import ModelError
-from microrpc.model.graph import TYPES, Graph, Layer, Operand
+from microrpc.model.graph import TYPES, Graph, Layer, Operand, short
 from microrpc.session.dtypes import Array
 from microrpc.toolchain.tools import install_extra
 
@@ -93,8 +93,8 @@ class _Reader:
         return graph
 
     def _operand(self, index: int, tensor: Any) -> Operand:
-        if tensor.ShapeLength() > _MOST_DIMENSIONS:
-            raise _Damage(f"tensor {index} has {tensor.ShapeLength():,} dimensions")
+        if (rank := max(tensor.ShapeLength(), tensor.ShapeSignatureLength())) > _MOST_DIMENSIONS:
+            raise _Damage(f"tensor {index} has {rank:,} dimensions")
         shape = tuple(_vector(tensor.ShapeAsNumpy()).tolist())
         kind = _TYPES.get(tensor.Type(), f"type {tensor.Type()}").lower()
         scales = zero_points = _vector(0)
@@ -104,6 +104,8 @@ class _Reader:
             zero_points = _vector(quantization.ZeroPointAsNumpy())
             axis = quantization.QuantizedDimension()
         operand = Operand(index, self._text(tensor.Name()), shape, kind, scales, zero_points, axis)
+        signature = _vector(tensor.ShapeSignatureAsNumpy())[: len(shape)]
+        operand.open_axes = tuple(np.flatnonzero(signature < 0).tolist())
 
         if kind not in TYPES:
             operand.oddity = f"of the type {kind}"
@@ -226,5 +228,10 @@ def _check_order(graph: Graph) -> None:
             operand.data = None
             known.add(operand)
     for operand in graph.outputs:
+        if operand not in known and operand.data is not None:
+            raise ModelError(
+                f"cannot run {graph.name!r}: its output {short(operand.name)!r} is a constant."
+                " Convert it without that output."
+            )
         if operand not in known:
             raise _Damage(f"nothing writes its output, tensor {operand.index}")

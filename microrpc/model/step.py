@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from microrpc.model.graph import Layer, Operand
 from microrpc.session.dtypes import Array
 
+FIX_SHAPES = "Convert the model with fixed input shapes, such as batch_size=1"
+
 
 class Unsupported(Exception):
     """A layer cannot be run. The message says why, to follow the layer's label."""

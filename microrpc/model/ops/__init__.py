@@ -24,5 +24,6 @@ OPERATORS: dict[str, Callable[[Step], None]] = {
     "CONCATENATION": movement.concatenation,
     "PACK": movement.concatenation,
     **dict.fromkeys(["PAD", "PADV2"], movement.pad),
+    **dict.fromkeys(["SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"], movement.space_and_batch),
     detection.OP: detection.detection,
 }

@@ -1,5 +1,6 @@
 """Functions of one element. On eight bits each is a table, which is worked out here."""
 
+import logging
 import math
 from collections.abc import Callable
 from functools import partial
@@ -20,7 +21,7 @@ _RECTIFIERS = {"RELU": scaling.RELU, "RELU6": scaling.RELU6, "RELU_N1_TO_1": sca
 def activation(step: Step) -> None:
     layer = step.layer
     source, output = checks.operands(layer, 1)
-    checks.expect_shape(output, source.shape)
+    checks.expect_output(output, source.shape)
     if checks.one_type(source, output) == "int8":
         _look_up(step, _table(source, output, CURVES[layer.op](layer, source, output)))
     elif layer.op in _RECTIFIERS:
@@ -33,7 +34,7 @@ def activation(step: Step) -> None:
 
 def quantize(step: Step) -> None:
     source, output = checks.operands(step.layer, 1)
-    checks.expect_shape(output, source.shape)
+    checks.expect_output(output, source.shape)
     if source.type == "float32":
         kernel = f"mrpc_quantize_{checks.one_type(output, among=('int8', 'uint8', 'int16'))}"
         step.call("quantize.h", kernel, source, output, output.size, *checks.quantization(output))
@@ -43,7 +44,7 @@ def quantize(step: Step) -> None:
 
 def dequantize(step: Step) -> None:
     source, output = checks.operands(step.layer, 1)
-    checks.expect_shape(output, source.shape)
+    checks.expect_output(output, source.shape)
     checks.one_type(output, among=["float32"])
     kernel = f"mrpc_dequantize_{checks.one_type(source, among=('int8', 'uint8', 'int16'))}"
     step.call("quantize.h", kernel, source, output, output.size, *checks.quantization(source))
@@ -78,7 +79,15 @@ def _rectifier(layer: Layer, source: Operand, output: Operand) -> Curve:
 
 def _relu6(layer: Layer, source: Operand, output: Operand) -> Curve:
     """The reference limits the stored value, and takes no notice of the output's quantization."""
-    zero, limits = checks.quantization(source)[1], scaling.int8_limits(scaling.RELU6, source)
+    (scale, zero), declared = map(checks.quantization, (source, output))
+    if zero != declared[1] or not math.isclose(scale, declared[0], rel_tol=1e-3):
+        logging.getLogger("microrpc").warning(
+            "%s does not rescale to its output's quantization, because tflite-micro does not. Its"
+            " results will differ from LiteRT's, and from the float model's. Put it straight after"
+            " a convolution or a dense layer, where the converter fuses it.",
+            layer,
+        )
+    limits = scaling.int8_limits(scaling.RELU6, source)
     return lambda x: fp.clamp(zero + x, *limits)
 
 
@@ -86,8 +95,9 @@ def _leaky_relu(layer: Layer, source: Operand, output: Operand) -> Curve:
     (input_scale, _), (output_scale, zero) = map(checks.quantization, (source, output))
     alpha = checks.finite_option(layer, "alpha", 0)
     above = scaling.split(input_scale / output_scale)
-    below = scaling.split(input_scale * alpha / output_scale)
-    return lambda x: zero + fp.scale(x, *(above if x >= 0 else below))
+    below = scaling.split(input_scale * abs(alpha) / output_scale)
+    sign = -1 if alpha < 0 else 1  # applied last, which decides where halves go
+    return lambda x: zero + (fp.scale(x, *above) if x >= 0 else sign * fp.scale(x, *below))
 
 
 def _sigmoid(
@@ -126,6 +136,8 @@ def _hard_swish(layer: Layer, source: Operand, output: Operand) -> Curve:
         ramp = fp.saturating_shift(fp.multiply(ramp, slope, 15), int(slope_exponent > 0), 15)
         ramp = (fp.round_shift(ramp, max(-slope_exponent, 0)) + 2**15) >> 1
         product = math.trunc(ramp * fp.multiply(x * 128, line, 15) / 2**15)
+        if line_exponent < -15:  # the reference's mask of the bits to round overflows
+            return zero + (1 if product >= 0 else -1)
         return zero + fp.round_shift(product, -line_exponent)
 
     return curve

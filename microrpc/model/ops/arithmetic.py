@@ -16,7 +16,7 @@ def arithmetic(step: Step) -> None:
         shape = np.broadcast_shapes(a.shape, b.shape)
     except ValueError:
         raise Unsupported(f"{a} and {b} do not broadcast") from None
-    checks.expect_shape(output, shape)
+    checks.expect_output(output, shape)
     axes = zip(shape, _strides(a, len(shape)), _strides(b, len(shape)), strict=True)
     walk = geometry.walk(geometry.merge(list(axes)))
 

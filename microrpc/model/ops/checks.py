@@ -44,6 +44,11 @@ def expect_shape(tensor: Operand, shape: Sequence[int]) -> None:
         raise Unsupported(f"tensor {tensor.index} is {tensor}, but should have shape {list(shape)}")
 
 
+def expect_output(output: Operand, shape: Sequence[int]) -> None:
+    output.settle(shape)
+    expect_shape(output, shape)
+
+
 def expect_rank(tensor: Operand, rank: int) -> None:
     if len(tensor.shape) != rank:
         raise Unsupported(f"tensor {tensor.index} is {tensor}, but should have {rank} dimensions")

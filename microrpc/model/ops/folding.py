@@ -73,6 +73,6 @@ def fold(layer: Layer) -> bool:
                 return False
     except (ArithmeticError, IndexError, TypeError, ValueError) as error:
         raise Unsupported(f"its constant inputs do not suit it: {error}") from None
-    checks.expect_shape(output, result.shape)
+    checks.expect_output(output, result.shape)
     output.data = result.astype(output.dtype).reshape(output.shape)
     return True

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from microrpc.model.graph import MAX_BYTES, Layer, Operand
-from microrpc.model.ops.checks import expect_rank, expect_shape
+from microrpc.model.ops.checks import expect_output, expect_rank
 from microrpc.model.step import Record, Unsupported
 
 _SAME = 0
@@ -18,7 +18,7 @@ def window(layer: Layer, image: Operand, kernel: Sequence[int], channels: int) -
     expect_rank(image, 4)
     batches, height, width, depth = image.shape
     y, x = _slide(layer, "h", height, kernel[0]), _slide(layer, "w", width, kernel[1])
-    expect_shape(layer.outputs[0], (batches, y["output"], x["output"], channels))
+    expect_output(layer.outputs[0], (batches, y["output"], x["output"], channels))
     if math.prod(a["kernel"] * a["dilation"] + a["input"] for a in (y, x)) * depth > MAX_BYTES:
         raise Unsupported("its window is too large")
     return {

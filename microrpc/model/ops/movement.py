@@ -1,26 +1,46 @@
 """Operators that move elements and leave their values, on any type."""
 
+import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from microrpc.model.graph import MAX_RANK, TYPES, Layer, Operand
+from microrpc.model.graph import MAX_BYTES, MAX_RANK, TYPES, Layer, Operand
 from microrpc.model.ops import checks, geometry, scaling
 from microrpc.model.ops.activation import requantizing_table
-from microrpc.model.step import Record, Step, Table, Unsupported
+from microrpc.model.step import FIX_SHAPES, Record, Step, Table, Unsupported
 from microrpc.session.dtypes import Array
 
 View = Callable[[Array], Array]
 
+_LARGEST_BLOCK = 1024  # each of its positions is a call
+
 
 def reshape(step: Step) -> None:
-    """The output's declared shape decides, so a second input is not read."""
+    """The output's declared shape decides, unless the converter left it open."""
     source, output = checks.operands(step.layer, 1, optional=1)
     checks.one_type(source, output, among=TYPES)
     if source.size != output.size:
-        raise Unsupported(f"{source} cannot become {output}. Give the model's inputs fixed shapes")
+        output.settle(_open_shape(step.layer, source, output))
+    if source.size != output.size:
+        raise Unsupported(f"{source} cannot become {output}. {FIX_SHAPES}")
+    if source.data is not None:
+        raise Unsupported("it gives a constant a shape that is known only at run time")
     step.same_as = source
+
+
+def _open_shape(layer: Layer, source: Operand, output: Operand) -> list[int]:
+    listed = checks.optional_input(layer, 1)
+    if layer.op == "RESHAPE" and listed and listed.data is not None:
+        shape = checks.integers(listed, "shape")
+    else:
+        shape = [-1 if axis in output.open_axes else n for axis, n in enumerate(output.shape)]
+    if shape.count(-1) == 1 and 0 not in shape:
+        shape[shape.index(-1)] = source.size // -math.prod(shape)
+    return shape
 
 
 def transpose(step: Step) -> None:
@@ -74,18 +94,15 @@ def slicing(layer: Layer) -> View:
 
 
 def _copy_view(step: Step, view: View) -> None:
-    """NumPy works out the strides, on an array with no memory behind it."""
     source, output = step.layer.operands[0], step.layer.outputs[0]
     checks.one_type(source, output, among=TYPES)
-    whole = np.lib.stride_tricks.as_strided(
-        np.zeros(1, source.dtype), source.shape, _strides(source, source.shape), writeable=False
-    )
+    whole = _phantom(source)
     part = view(whole)
-    checks.expect_shape(output, part.shape)
+    checks.expect_output(output, part.shape)
     if part.size == source.size and part.flags.c_contiguous:
         step.same_as = source
         return
-    start = part.__array_interface__["data"][0] - whole.__array_interface__["data"][0]
+    start = _offset(part, whole)
     layer = _copy(source, part.shape, part.strides, _strides(output, part.shape), start, 0)
     step.call("copy.h", "mrpc_copy", layer, source, output)
 
@@ -95,11 +112,12 @@ def concatenation(step: Step) -> None:
     *sources, output = checks.operands(layer, len(layer.inputs) or 1)
     checks.one_type(*sources, output, among=TYPES)
     axis = checks.axis_of(len(output.shape), layer.options.get("axis", 0))
+    new_axis = (1,) * (layer.op == "PACK")
+    shapes = [source.shape[:axis] + new_axis + source.shape[axis:] for source in sources]
+    total = sum(math.prod(shape[axis : axis + 1]) for shape in shapes)
+    output.settle([*shapes[0][:axis], total, *shapes[0][axis + 1 :]])
     strides, position = _strides(output, output.shape), 0
-    for source in sources:
-        shape = list(source.shape)
-        if layer.op == "PACK":
-            shape.insert(axis, 1)
+    for source, shape in zip(sources, shapes, strict=True):
         if len(shape) != len(strides) or not np.array_equal(
             np.delete(shape, axis), np.delete(output.shape, axis)
         ):
@@ -124,26 +142,89 @@ def same_quantization(a: Operand, b: Operand) -> bool:
 def pad(step: Step) -> None:
     source, listed, output = checks.operands(step.layer, 2, optional=1)
     checks.one_type(source, output, among=TYPES)
-    margins = checks.integers(listed, "paddings")
-    if len(margins) != 2 * len(source.shape) or min(margins, default=0) < 0:
-        raise Unsupported(f"the paddings {margins} do not suit {source}")
-    before, after = margins[::2], margins[1::2]
+    before, after = _margins(listed, source, len(source.shape))
     shape = [sum(parts) for parts in zip(before, source.shape, after, strict=True)]
-    checks.expect_shape(output, shape)
+    checks.expect_output(output, shape)
 
-    value: Operand | Table | None = checks.optional_input(step.layer, 2)
-    if isinstance(value, Operand):
+    if value := checks.optional_input(step.layer, 2):
         checks.one_type(value, output, among=TYPES)
-    else:
-        quantized = output.type in ("int8", "uint8", "int16") and len(output.scales)
-        zero = checks.quantization(output)[1] if quantized else 0
-        value = Table("padding", np.array([zero], output.dtype))
     strides = _strides(output, shape)
     start = sum(margin * stride for margin, stride in zip(before, strides, strict=True))
     copy = _copy(source, source.shape, _strides(source, source.shape), strides, 0, start)
-    step.kernel = "mrpc_copy"
-    step.call("copy.h", "mrpc_fill", value, output.dtype.itemsize, output, output.size)
+    _fill(step, value)
     step.call("copy.h", "mrpc_copy", copy, source, output)
+
+
+def space_and_batch(step: Step) -> None:
+    """Keras's converter puts this pair around a dilated convolution whose batch is open.
+
+    Each position in a block has images of its own in the batch, and is one strided copy.
+    """
+    source, listed, margins, output = checks.operands(step.layer, 3)
+    checks.one_type(source, output, among=TYPES)
+    block = checks.integers(listed, "block")
+    count, spatial = math.prod(block), slice(1, 1 + len(block))
+    if not 0 < len(block) < len(source.shape) or min(block) < 1 or count > _LARGEST_BLOCK:
+        raise Unsupported(f"the block {block} does not suit {source}")
+    before, after = _margins(margins, source, len(block))
+    axes = list(zip(source.shape[spatial], block, before, after, strict=True))
+    if to_batch := step.layer.op == "SPACE_TO_BATCH_ND":
+        space, batch, images = source, output, source.shape[0] * count
+        lengths = [(low + n + high) // size for n, size, low, high in axes]
+        left_over = any((low + n + high) % size for n, size, low, high in axes)
+    else:
+        space, batch, images = output, source, source.shape[0] // count
+        lengths = [n * size - low - high for n, size, low, high in axes]
+        left_over = source.shape[0] % count != 0
+    if left_over:
+        raise Unsupported(f"the block {block} does not divide {source}")
+    shape = [images, *lengths, *source.shape[spatial.stop :]]
+    output.settle(shape)
+    if output.shape != tuple(shape) or output.nbytes > MAX_BYTES:
+        raise Unsupported(f"{source} cannot become {output}")
+
+    if output.size > source.size:
+        _fill(step, None)
+    spaces, batches, each = _phantom(space), _phantom(batch), space.shape[0]
+    for number, position in enumerate(itertools.product(*map(range, block))):
+        firsts = [(at - low) % size for at, low, size in zip(position, before, block, strict=True)]
+        spread = spaces[:, *map(slice, firsts, space.shape[spatial], block)]
+        starts = [(at + low) // size for at, low, size in zip(firsts, before, block, strict=True)]
+        ends = map(sum, zip(starts, spread.shape[spatial], strict=True))
+        packed = batches[number * each : (number + 1) * each, *map(slice, starts, ends)]
+        if spread.size:
+            sides = [(spread, _offset(spread, spaces)), (packed, _offset(packed, batches))]
+            (a, start), (b, to) = sides if to_batch else reversed(sides)
+            copy = _copy(source, a.shape, a.strides, b.strides, start, to)
+            step.call("copy.h", "mrpc_copy", copy, source, output)
+
+
+def _margins(listed: Operand, source: Operand, axes: int) -> tuple[list[int], list[int]]:
+    """Before and after each axis."""
+    margins = checks.integers(listed, "paddings")
+    if len(margins) != 2 * axes or min(margins, default=0) < 0:
+        raise Unsupported(f"the paddings {margins} do not suit {source}")
+    return margins[::2], margins[1::2]
+
+
+def _fill(step: Step, value: Operand | None) -> None:
+    """With `value`, or with what stands for zero, for copies to go on top."""
+    output = step.layer.outputs[0]
+    quantized = not value and output.type in ("int8", "uint8", "int16") and len(output.scales)
+    zero = np.array([checks.quantization(output)[1] if quantized else 0], output.dtype)
+    element = value or Table("padding", zero)
+    step.kernel = "mrpc_copy"
+    step.call("copy.h", "mrpc_fill", element, output.dtype.itemsize, output, output.size)
+
+
+def _phantom(operand: Operand) -> Array:
+    """An array with no memory behind it, for NumPy to work out the strides of its views."""
+    strides = _strides(operand, operand.shape)
+    return as_strided(np.zeros(1, operand.dtype), operand.shape, strides, writeable=False)
+
+
+def _offset(part: Array, whole: Array) -> int:
+    return part.ctypes.data - whole.ctypes.data
 
 
 def _strides(operand: Operand, shape: Sequence[int]) -> list[int]:

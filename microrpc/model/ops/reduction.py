@@ -34,7 +34,8 @@ def mean(step: Step) -> None:
     chosen = {checks.axis_of(len(source.shape), axis) for axis in checks.integers(listed, "axes")}
     axes = [(n, a, 0) for n, a in zip(source.shape, geometry.strides(source.shape), strict=True)]
     kept = [axis for position, axis in enumerate(axes) if position not in chosen]
-    checks.expect_shape(output, [length for length, _, _ in kept])
+    output.settle([1 if axis in chosen else n for axis, n in enumerate(source.shape)])
+    checks.expect_output(output, [length for length, _, _ in kept])
     count = source.size // output.size
     fields = {
         "kept": geometry.walk(geometry.merge(kept), "kept"),
@@ -66,7 +67,7 @@ def arg_max(step: Step) -> None:
     checks.expect_shape(listed, ())
     axis = checks.axis_of(len(source.shape), checks.integers(listed, "axis")[0])
     outer, inner = source.shape[:axis], source.shape[axis + 1 :]
-    checks.expect_shape(output, outer + inner)
+    checks.expect_output(output, outer + inner)
     sizes = {"outer": math.prod(outer), "length": source.shape[axis], "inner": math.prod(inner)}
     layer = Record("mrpc_arg_max_layer", "arg_max", {**sizes, "wide": wide})
     step.call("reduce.h", f"mrpc_arg_max_{checks.suffix(kind)}", layer, source, output)
@@ -74,7 +75,7 @@ def arg_max(step: Step) -> None:
 
 def softmax(step: Step) -> None:
     source, output = checks.operands(step.layer, 1)
-    checks.expect_shape(output, source.shape)
+    checks.expect_output(output, source.shape)
     length = source.shape[-1] if source.shape else 1
     rows, beta = source.size // length, checks.finite_option(step.layer, "beta", 0)
     if checks.one_type(source) == "float32":

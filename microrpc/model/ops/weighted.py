@@ -42,6 +42,8 @@ def fully_connected(step: Step) -> None:
     source, weights, output = _operands(step, 2)
     outputs, inputs = weights.shape
     batches = source.size // inputs
+    keeps_rank = step.layer.options.get("keep_num_dims")
+    output.settle([*(source.shape[:-1] if keeps_rank else [batches]), outputs])
     if step.layer.options.get("weights_format"):
         raise Unsupported("its weights are shuffled")
     if source.size % inputs or output.size != batches * outputs:
