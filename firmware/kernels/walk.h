@@ -51,6 +51,7 @@ MRPC_INLINE bool mrpc_next_row(const mrpc_walk *walk, mrpc_place *place)
                 a_at += mrpc_row.a;                                                  \
                 b_at += mrpc_row.b;                                                  \
             }                                                                        \
+            (void)b_at; /* which a statement on one tensor leaves unread */          \
         } while (mrpc_next_row(walk, &mrpc_start));                                  \
     } while (0)
 
