@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from microrpc.errors import BuildError
 from microrpc.toolchain.boards import find_board
 from microrpc.toolchain.compilers import find_compiler
 from microrpc.toolchain.firmware import Firmware, build_image
@@ -31,11 +32,19 @@ def build(
     `rx_buffer`, and the other adjusts.
     """
     manifest = find_board(board)
-    if model is not None:
-        from microrpc.model.flash import flash_sources  # which imports NumPy
 
-        compiler = find_compiler(manifest.toolchain, manifest.cpu, manifest.fpu)
-        files, folders = flash_sources(Path(model), compiler)
-        sources, include = [*resolve_paths(sources), *files], [*resolve_paths(include), *folders]
-    user = Sources.check(sources, functions, search, include, define, cflags)
-    return build_image(manifest, user, packet_size, rx_buffer, stack_size)
+    def link(sources: Paths, include: Paths) -> Firmware:
+        user = Sources.check(sources, functions, search, include, define, cflags)
+        return build_image(manifest, user, packet_size, rx_buffer, stack_size)
+
+    if model is None:
+        return link(sources, include)
+
+    from microrpc.model.flash import blame_model, flash_sources  # which imports NumPy
+
+    compiler = find_compiler(manifest.toolchain, manifest.cpu, manifest.fpu)
+    files, folders, contents = flash_sources(Path(model), compiler)
+    try:
+        return link([*resolve_paths(sources), *files], [*resolve_paths(include), *folders])
+    except BuildError as error:
+        raise blame_model(error, contents, manifest.name) from None

@@ -77,8 +77,8 @@ class Bundle:
             OSError,
         ) as error:
             raise ModelError(f"{where} is a truncated or damaged archive: {error}") from None
-        for name in manifest.sources:
-            if name not in files or not name.endswith(".c"):
+        for name in manifest.sources + manifest.headers:
+            if name not in files or (name in manifest.sources and not name.endswith(".c")):
                 raise ModelError(f"{where} is a damaged archive: it lacks {name!r}")
         if not all(folder == "." or is_plain_path(folder) for folder in manifest.include):
             raise ModelError(f"{where} is a damaged archive: it includes from outside itself")

@@ -3,7 +3,7 @@
 import math
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -15,6 +15,12 @@ _CTYPES = {"float32": "float", "float16": "uint16_t", "bool": "uint8_t"}
 
 def ctype(kind: str) -> str:
     return _CTYPES.get(kind, f"{kind}_t")
+
+
+def user_symbol(prefix: str, name: str) -> str:
+    """What a name in a user's kernel becomes. It keeps clear of those in the model's header."""
+    taken = re.fullmatch(r"(run|run_layers|arena|(in|out)put[0-9]+)_*", name)
+    return f"{prefix}_{name}{'_' * bool(taken)}"
 
 
 def number(value: object) -> str:
@@ -30,16 +36,18 @@ def number(value: object) -> str:
     return f"{np.float32(value)!s}f" if suffix else repr(float(value))
 
 
-def array(name: str, values: Array) -> list[str]:
+def array(name: str, values: Array) -> Iterator[str]:
+    """The work is left until the lines are wanted: for large weights it takes seconds."""
     kind, flat = values.dtype.name, values.reshape(-1)
     if kind in ("float16", "bool"):
         flat = flat.view(f"u{flat.itemsize}")
     if flat.dtype.kind == "f" or flat.itemsize > 2:
         items = list(map(number, flat.tolist()))
     else:
-        items = list(map(str, flat.tolist()))
+        distinct, positions = np.unique(flat, return_inverse=True)
+        items = distinct.astype(str).astype(object)[positions].tolist()  # which share their text
     aligned = " MRPC_ALIGNED" * (flat.itemsize < 4)
-    return initializer(f"static const {ctype(kind)} {name}[{len(items)}]{aligned}", items)
+    yield from initializer(f"static const {ctype(kind)} {name}[{len(items)}]{aligned}", items)
 
 
 def initializer(declaration: str, items: list[str], indent: str = "") -> list[str]:

@@ -27,14 +27,23 @@ Generator = Callable[[str], Bundle]
 """Gives the bundle with a prefix, or with the one that it has if it came from an archive."""
 
 
-def open_model(path: Path, ops: Ops | None, compiler: Callable[[], Compiler]) -> Generator:
-    """`compiler` is asked for only if there are kernels of the user's."""
+def open_model(
+    path: Path,
+    ops: Ops | None,
+    compiler: Callable[[], Compiler],
+    admit: Callable[[Manifest], None] = lambda manifest: None,
+) -> Generator:
+    """`compiler` is asked for only if there are kernels of the user's.
+
+    `admit` can refuse the model by raising, before its weights are turned into text.
+    """
     if identify(path) == "archive":
         if ops:
             raise ValueError(
                 f"{path.name!r} has its kernels already: give ops with the .tflite file"
             )
         bundle = Bundle.open(path)
+        admit(bundle.manifest)
         return lambda prefix: bundle
 
     from microrpc.model.reader import read_tflite  # which needs the model extra
@@ -54,15 +63,12 @@ def open_model(path: Path, ops: Ops | None, compiler: Callable[[], Compiler]) ->
 
     def generate(prefix: str) -> Bundle:
         code = write_code(graph, steps, plan, prefix)
-        source = f"{prefix}_model.c"
-        files = {source: code.source.encode(), f"{prefix}_model.h": code.header.encode(), **ours}
-        for name, data in users.files(prefix).items():
-            if files.setdefault(name, data) != data or name == MANIFEST:
-                raise BuildError(f"a kernel's file cannot be named {name!r}, as the model's own is")
+        source, header = f"{prefix}_model.c", f"{prefix}_model.h"
         manifest = Manifest(
             graph.name,
             prefix,
             [source, *users.sources],
+            [header, *ours, *users.headers],
             users.include,
             plan.size,
             [operand.index for operand in graph.inputs],
@@ -70,6 +76,12 @@ def open_model(path: Path, ops: Ops | None, compiler: Callable[[], Compiler]) ->
             _tensors(graph, plan),
             _layers(steps, plan, code.constant_bytes),
         )
+        admit(manifest)
+        texts = {source: "\n".join(code.source), header: code.header}
+        files = {name: text.encode() for name, text in texts.items()} | ours
+        for name, data in users.files(prefix, exported=prefix != OWN_PREFIX).items():
+            if files.setdefault(name, data) != data or name == MANIFEST:
+                raise BuildError(f"a kernel's file cannot be named {name!r}, as the model's own is")
         return Bundle(manifest, files)
 
     return generate

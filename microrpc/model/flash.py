@@ -1,11 +1,12 @@
 """A model in the firmware: the sources that put it there, and reading its manifest back."""
 
+import re
 import zlib
 from pathlib import Path
 
 import numpy as np
 
-from microrpc.errors import ModelError
+from microrpc.errors import BuildError, ModelError
 from microrpc.model import c_text
 from microrpc.model.bundle import Bundle
 from microrpc.model.compiler import OWN_PREFIX, open_model
@@ -19,8 +20,12 @@ _RESULT_OVERHEAD = 3  # the length before a result's bytes
 _LARGEST_PACKED = 1 << 20
 
 
-def flash_sources(path: Path, compiler: Compiler) -> tuple[list[Path], list[Path]]:
-    """The sources, and the folders of their headers."""
+class ModelTooLargeForFlash(ModelError, BuildError):
+    """It is both, and a caller may look for either."""
+
+
+def flash_sources(path: Path, compiler: Compiler) -> tuple[list[Path], list[Path], Manifest]:
+    """The sources, the folders of their headers, and what they hold."""
     bundle = open_model(path, None, lambda: compiler)(OWN_PREFIX)
     manifest = bundle.manifest
     packed = np.frombuffer(zlib.compress(manifest.to_json(), 9), np.uint8)
@@ -40,7 +45,18 @@ def flash_sources(path: Path, compiler: Compiler) -> tuple[list[Path], list[Path
     }
     folder = Bundle(manifest, bundle.files | added).unpack()
     sources = [folder / name for name in (*manifest.sources, "mrpc_flash.c")]
-    return sources, [folder / name for name in manifest.include]
+    return sources, [folder / name for name in manifest.include], manifest
+
+
+def blame_model(error: BuildError, manifest: Manifest, board: str) -> BuildError:
+    """Say so if it is the model's constants that keep an image from fitting."""
+    found, size = re.search(r"([\d,]+) B too much flash", str(error)), manifest.constant_bytes
+    if not found or (excess := int(found[1].replace(",", ""))) >= size:
+        return error
+    return ModelTooLargeForFlash(
+        f"{manifest.name!r} does not fit {board}: it needs {size:,} B of flash for its constants,"
+        f" and {size - excess:,} B are available beside the code. It needs a board with more flash."
+    )
 
 
 def read_manifest(remote: Remote) -> Manifest:

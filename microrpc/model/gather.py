@@ -9,8 +9,9 @@ from pathlib import Path
 
 from microrpc.errors import BuildError
 from microrpc.model.bundle import is_plain_path
+from microrpc.model.c_text import user_symbol
 from microrpc.model.custom import Kernel
-from microrpc.text import suggest
+from microrpc.text import printable, suggest
 from microrpc.toolchain.cache import compile_object
 from microrpc.toolchain.compilers import Compiler
 from microrpc.toolchain.options import Sources, c_string, is_c_name
@@ -34,20 +35,29 @@ class UserCode:
     """For each source, as flags."""
     include: list[str] = field(default_factory=list)
     symbols: list[str] = field(default_factory=list)
+    root: Path = Path()
 
     @property
     def sources(self) -> list[str]:
         return list(self.defines)
 
-    def files(self, prefix: str) -> dict[str, bytes]:
-        """Each source starts with what lets it compile with no flags, and link with any other."""
+    @property
+    def headers(self) -> list[str]:
+        return [name for name in self.contents if name not in self.defines]
+
+    def files(self, prefix: str, exported: bool) -> dict[str, bytes]:
+        """Each source starts with what lets it compile with no flags, and link with any other.
+
+        A crash is placed in the user's own file, unless the copy is `exported` and leaves that.
+        """
         files = dict(self.contents)
         for name, defines in self.defines.items():
+            origin = printable((self.root / name).as_posix())
             lines = [
                 "/* Added by microrpc: the kernel's macros, and the model's prefix. */",
                 *("#define " + flag[2:].replace("=", " ", 1) for flag in defines),
-                *(f"#define {symbol} {prefix}_{symbol}" for symbol in self.symbols),
-                f"#line 1 {c_string(name)}\n",
+                *(f"#define {symbol} {user_symbol(prefix, symbol)}" for symbol in self.symbols),
+                "\n" if exported else f"#line 1 {c_string(origin)}\n",
             ]
             files[name] = "\n".join(lines).encode() + files[name].removeprefix(codecs.BOM_UTF8)
         return files
@@ -78,11 +88,15 @@ def user_code(kernels: Collection[Kernel], compiler: Callable[[], Compiler]) -> 
     for path in paths:
         if not is_plain_path(names[path]):
             raise ValueError(f"a kernel's file cannot be named {names[path]!r} in an archive")
+    include = [names[folder] for folder in folders]
+    if "." not in include and any(path.parent != root for path in paths):
+        include.append(".")  # for microrpc/layer.h
     return UserCode(
         {names[path]: path.read_bytes() for path in paths},
         {names[path]: flags for path, flags in defines.items()},
-        [names[folder] for folder in folders],
+        include,
         symbols,
+        root,
     )
 
 

@@ -1,6 +1,7 @@
 """`Session.load_model`: compile, find room, and load; or find the model in flash."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 from microrpc.errors import ModelError, OutOfMemory
@@ -23,7 +24,7 @@ from microrpc.toolchain.compilers import compiler_for
 from microrpc.toolchain.options import PathLike, Sources
 
 
-class _TooLarge(ModelError, OutOfMemory):
+class ModelTooLarge(ModelError, OutOfMemory):
     """It is both, and a caller may look for either."""
 
 
@@ -43,7 +44,8 @@ def load(remote: Remote, path: PathLike | None, ops: Ops | None) -> Model:
             return Model(manifest, arena, _entry(manifest, arena, ".layers"))
 
         require_loader(remote)
-        generate = open_model(Path(path), ops, lambda: compiler_for(remote.info.abi))
+        admit = partial(_admit, remote, remote.arena(remote.default_device()).total_bytes)
+        generate = open_model(Path(path), ops, lambda: compiler_for(remote.info.abi), admit)
         bundle = generate(OWN_PREFIX)
         manifest = bundle.manifest
         module, arena = _place(remote, bundle)
@@ -55,13 +57,14 @@ def _entry(manifest: Manifest, arena: Owner, row: str, *thunk: int) -> Entry:
     return Entry(arena.remote, printable(manifest.name), row, [*thunk, arena.start])
 
 
-def _place(remote: Remote, bundle: Bundle) -> tuple[Module, Owner]:
-    manifest = bundle.manifest
-    size = manifest.constant_bytes
-    if size > remote.arena(remote.default_device()).total_bytes:  # spare it a long compile
+def _admit(remote: Remote, total: int, manifest: Manifest) -> None:
+    """Spare a hopeless model a long compile."""
+    if (size := manifest.constant_bytes) > total:
         raise _too_large(remote, manifest, f"{size:,} B of constants before its code", size)
 
-    folder = bundle.unpack()
+
+def _place(remote: Remote, bundle: Bundle) -> tuple[Module, Owner]:
+    manifest, folder = bundle.manifest, bundle.unpack()
     sources = Sources.check(
         [folder / name for name in manifest.sources],
         [f"{manifest.prefix}_run_layers"],
@@ -98,7 +101,7 @@ def _too_large(remote: Remote, manifest: Manifest, what: str, size: int) -> Mode
         advice = "In flash it needs the arena alone: make flash MODEL=..."
     else:
         advice = "It needs a board with more RAM."
-    return _TooLarge(
+    return ModelTooLarge(
         f"{manifest.name!r} needs {arena + size:,} B of RAM, and {device} has {free:,} B available,"
         f" of {total:,}. That is an arena of {arena:,} B, and {what}. {advice}"
     )

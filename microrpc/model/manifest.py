@@ -55,6 +55,7 @@ class Manifest:
     name: str
     prefix: str
     sources: list[str]
+    headers: list[str]
     include: list[str]
     arena_bytes: int
     inputs: list[int]
