@@ -4,9 +4,10 @@ import contextlib
 import struct
 from collections.abc import Iterator, Sequence
 
-from microrpc.protocol import messages as m
-from microrpc.protocol.job import Call, Job, Span
+from microrpc.errors import LinkError
+from microrpc.protocol.job import Span
 from microrpc.session.function import Function
+from microrpc.session.link import broken_protocol
 from microrpc.session.remote import Remote
 from microrpc.session.signature import Signature, Type
 
@@ -14,11 +15,11 @@ from microrpc.session.signature import Signature, Type
 class Entry(Function):
     """`PREFIX_run_layers`, whose arguments here are the first layer and the end."""
 
-    def __init__(self, remote: Remote, name: str, row: str, addresses: Sequence[int]) -> None:
+    def __init__(self, remote: Remote, name: str, listed_as: str, addresses: Sequence[int]) -> None:
         """`addresses` go before the arguments: a module's thunk, if any, and the arena."""
-        super().__init__(remote, row, Signature(name, Type.parse("int32"), ()))
+        super().__init__(remote, listed_as, Signature(name, Type.parse("int32"), ()))
         self._doing = f"running {name}"
-        size = 8 if "uint64" in remote.signatures[".peek"][1] else 4
+        size = 8 if "uint64" in remote.signatures[".peek"].text else 4
         self._prefix = b"".join(address.to_bytes(size, "little") for address in addresses)
 
     def run(
@@ -27,16 +28,9 @@ class Entry(Function):
         """Returns the layer that failed, if one did."""
         timeout = self._timeout(call_timeout)
         self._bind()
-        packed = self._check_row([layers])
-        job = Job(writes, Call(self._number, 1, packed, self._result_size, timeout), reads)
-        self._remote.run(job, self._doing, sum(span.size for span in writes + reads))
-        if job.result_kind != m.OK:
-            error = self._failure(job, 1, timeout)
-            error.index = None
-            raise error
-        (failed,) = self._results(job, 1)
+        failed: int = self._call(self._check_row([layers]), timeout, writes, reads)
         if failed and failed - 1 not in layers:
-            raise self._nonsense(job)
+            raise LinkError(broken_protocol(f"it blames layer {failed - 1}, which did not run"))
         return failed - 1 if failed else None
 
     def _check_row(self, row: Sequence[object]) -> bytes:

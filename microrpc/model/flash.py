@@ -16,7 +16,6 @@ from microrpc.session.remote import Remote
 from microrpc.toolchain.compilers import Compiler
 from microrpc.toolchain.paths import FIRMWARE
 
-_RESULT_OVERHEAD = 3  # the length before a result's bytes
 _LARGEST_PACKED = 1 << 20
 
 
@@ -66,7 +65,7 @@ def read_manifest(remote: Remote) -> Manifest:
             " in flash: make flash MODEL=..."
         )
     where = f"the model in the flash of {remote.info.board}"
-    read, step, packed = Function(remote, ".model"), remote.capacity - _RESULT_OVERHEAD, b""
+    read, step, packed = Function(remote, ".model"), remote.longest_bytes_result, b""
     while len(packed) < _LARGEST_PACKED:
         packed += (piece := read(len(packed), step))
         if len(piece) < step:

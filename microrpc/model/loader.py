@@ -53,8 +53,8 @@ def load(remote: Remote, path: PathLike | None, ops: Ops | None) -> Model:
         return Model(manifest, arena, _entry(manifest, arena, ".invoke", thunk), module, generate)
 
 
-def _entry(manifest: Manifest, arena: Owner, row: str, *thunk: int) -> Entry:
-    return Entry(arena.remote, printable(manifest.name), row, [*thunk, arena.start])
+def _entry(manifest: Manifest, arena: Owner, listed_as: str, *thunk: int) -> Entry:
+    return Entry(arena.remote, printable(manifest.name), listed_as, [*thunk, arena.start])
 
 
 def _admit(remote: Remote, total: int, manifest: Manifest) -> None:

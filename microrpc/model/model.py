@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from microrpc.errors import ModelError, RemoteError, StaleHandle
+from microrpc.errors import ModelError, RemoteError
 from microrpc.model.compiler import Generator, prefix_for
 from microrpc.model.entry import Entry
 from microrpc.model.graph import layer_label
@@ -197,14 +197,7 @@ class Model:
         return TensorInfo(tensor.name, index, shape, dtype, tensor.scale, tensor.zero_point)
 
     def _check_loaded(self) -> None:
-        try:
-            self._arena.check()
-        except StaleHandle:
-            block = self._arena.tensor._block
-            since = (block and block.arena.stale_since) or "unload()"
-            raise StaleHandle(
-                f"the model {self._manifest.name!r} has been gone since {since}. Load it again."
-            ) from None
+        self._arena.check_loaded(f"the model {self._manifest.name!r}")
 
     def _take(self, inputs: Sequence[ArrayLike], optional: bool = False) -> None:
         """With `optional`, no inputs at all stand for those that were set."""

@@ -43,7 +43,7 @@ class Row:
 class Profile(Sequence[Row]):
     """A row for each layer, in the order in which they run."""
 
-    rows: tuple[Row, ...]
+    _rows: tuple[Row, ...]
     unit: str
     ticks_per_second: int
 
@@ -52,29 +52,29 @@ class Profile(Sequence[Row]):
     @overload
     def __getitem__(self, index: slice) -> tuple[Row, ...]: ...
     def __getitem__(self, index: int | slice) -> Row | tuple[Row, ...]:
-        return self.rows[index]
+        return self._rows[index]
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self._rows)
 
     @property
     def ticks(self) -> float:
-        return sum(row.ticks for row in self.rows)
+        return sum(row.ticks for row in self._rows)
 
     def __repr__(self) -> str:
         """The table."""
         titles = ["#", "op", "name", "input", "output", self.unit, "share", "MACs", "arena B"]
         lines = [[*titles, "const B", "kernel", "device"]]
-        for row in self.rows:
+        for row in self._rows:
             text = [row.index, row.op, short(printable(row.name), _NAME_WIDTH)]
             shapes = [_shapes(row.input_shapes[:1]), _shapes(row.output_shapes)]
             sizes = [f"{size:,}" for size in (row.macs, row.arena_bytes, row.constant_bytes)]
             times = [format_ticks(row.ticks), f"{row.share:.1%}"]
             lines.append([*map(str, text), *shapes, *times, *sizes, row.kernel, row.device])
         sizes = [
-            f"{sum(row.macs for row in self.rows):,}",
-            f"{max((row.arena_bytes for row in self.rows), default=0):,}",
-            f"{sum(row.constant_bytes for row in self.rows):,}",
+            f"{sum(row.macs for row in self._rows):,}",
+            f"{max((row.arena_bytes for row in self._rows), default=0):,}",
+            f"{sum(row.constant_bytes for row in self._rows):,}",
         ]
         lines.append(["", "total", "", "", "", format_ticks(self.ticks), "", *sizes, "", ""])
         return _table(lines, numeric=(0, 5, 6, 7, 8, 9))
@@ -82,18 +82,18 @@ class Profile(Sequence[Row]):
     def save_csv(self, path: PathLike) -> None:
         """In UTF-8, with a byte order mark only if a name needs it to be read as such."""
         names = [field.name for field in dataclasses.fields(Row)]
-        cells = [[*map(_cell, dataclasses.astuple(row)), self.unit] for row in self.rows]
+        cells = [[*map(_cell, dataclasses.astuple(row)), self.unit] for row in self._rows]
         plain = all(str(cell).isascii() for row in cells for cell in row)
         with open(path, "w", newline="", encoding="utf-8" if plain else "utf-8-sig") as file:
             csv.writer(file).writerows([[*names, "unit"], *cells])
 
     def save_chrome_trace(self, path: PathLike) -> None:
         """For Perfetto, or chrome://tracing. The layers lie end to end."""
-        device = self.rows[0].device if self.rows else ""
+        device = self._rows[0].device if self._rows else ""
         track = {"pid": 1, "tid": 1}
         events = [{"ph": "M", "name": "process_name", "args": {"name": device}, **track}]
         ticks, start = 0.0, 0
-        for row in self.rows:
+        for row in self._rows:
             # Viewers keep nanoseconds, and a rounding error would make two layers overlap.
             ticks += row.ticks
             end = round(ticks * 1e9 / self.ticks_per_second)

@@ -29,6 +29,8 @@ _MOST_DIMENSIONS = 16
 _LONGEST_NAME = 1 << 16
 _LONGEST_CUSTOM_OPTIONS = 1 << 16
 
+_BUILTIN_CODE_SLOT = 10
+
 _BAD_BYTES = (struct.error, IndexError, TypeError, ValueError, OverflowError)
 
 
@@ -161,7 +163,7 @@ class _Reader:
         if operator.OpcodeIndex() >= self._model.OperatorCodesLength():
             raise _Damage(f"layer {index} has no operator")
         code = self._model.OperatorCodes(operator.OpcodeIndex())
-        op = _OPS.get(code.BuiltinCode(), f"BUILTIN_{code.BuiltinCode()}")
+        op = _op_name(code)
         inputs = self._optional(operator.InputsAsNumpy())
         layer = Layer(index, op, inputs, self._required(operator.OutputsAsNumpy()))
         if op == "CUSTOM":
@@ -182,6 +184,14 @@ class _Reader:
 def _vector(found: Array | int) -> Array:
     """The generated reader gives 0 for a vector that is absent."""
     return np.zeros(0, np.uint8) if isinstance(found, int) else found
+
+
+def _op_name(code: Any) -> str:
+    """A file may set either of two fields, and the larger holds. The package reads only one."""
+    field = code._tab.Offset(_BUILTIN_CODE_SLOT)
+    (wide,) = struct.unpack_from("<i", code._tab.Bytes, code._tab.Pos + field) if field else (0,)
+    number = max(wide, code.DeprecatedBuiltinCode())
+    return _OPS.get(number, f"BUILTIN_{number}")
 
 
 def _builtin_options(union: type, kind: int, table: Any) -> dict[str, float]:

@@ -5,8 +5,8 @@ import pytest
 
 import microrpc
 from tests.helpers import assert_same, firmware, wired
-from tests.model.builder import Model
-from tests.model.reference import reference_outputs
+from tests.model.builder import Model, pack
+from tests.model.reference import parse, reference_outputs
 from tests.model.samples import FOLDER, SAMPLES
 
 STRIPES = FOLDER / "stripes.tflite"
@@ -27,7 +27,7 @@ def two_by_two(native, tmp_path):
 
 def test_the_samples_are_what_their_script_writes():
     for name, make in SAMPLES.items():
-        assert (FOLDER / name).read_bytes() == bytes(make())
+        assert pack(parse(FOLDER / name)) == pack(parse(make()))  # by one version of flatbuffers
 
 
 def test_running_twice_gives_the_same_and_one_input_may_change(two_by_two):
@@ -117,3 +117,12 @@ def test_a_model_too_large_gives_needed_and_available_bytes(room):
         assert isinstance(caught.value, microrpc.OutOfMemory)
         assert (session.cpu().free_bytes, session.stats.bytes_sent) == (free, sent)
         held.free()
+
+
+@pytest.mark.parametrize("unset", ["builtinCode", "deprecatedBuiltinCode"])
+def test_an_operator_may_be_in_either_of_its_two_fields(native, tmp_path, unset):
+    root = parse(STRIPES)
+    for code in root.operatorCodes:
+        setattr(code, unset, 0)
+    (path := tmp_path / "stripes.tflite").write_bytes(pack(root))
+    assert_same(native.load_model(path)(IMAGE), reference_outputs(STRIPES, [IMAGE])[0])
