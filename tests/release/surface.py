@@ -1,0 +1,143 @@
+"""All that is public, a line each. `python -m tests.release.surface` adds to surface.txt."""
+
+import inspect
+import re
+import tomllib
+from pathlib import Path
+
+import click
+from _pytest.config.argparsing import Parser
+
+import microrpc
+from microrpc import pytest_plugin
+from microrpc.cli.main import microrpc as command_line
+from microrpc.model.profile import Profile, Row
+from microrpc.model.tensor_info import TensorInfo
+from microrpc.model.trace import Difference, Trace
+from microrpc.module.values import CArray, Pointer, String, Variable
+from microrpc.session.link import Stats
+from microrpc.session.remote import Info
+from microrpc.toolchain.boards import board_names
+from tests.helpers import ROOT
+
+PINNED = Path(__file__).with_name("surface.txt")
+
+# Their names are not public, but callers are handed them.
+RETURNED = [
+    Info,
+    Stats,
+    Variable,
+    CArray,
+    Pointer,
+    String,
+    TensorInfo,
+    Profile,
+    Row,
+    Trace,
+    Difference,
+]
+PROTOCOLS = "__(call|enter|exit|getitem|setitem|len|iter|contains|array|bytes|int)__"
+HEADERS = [
+    *(path for path in sorted(ROOT.glob("firmware/include/microrpc/*.h")) if path.stem != "thunk"),
+    *(ROOT / f"firmware/arch/{name}/{name}.h" for name in ("mcu", "cortex_m", "riscv")),
+]
+
+
+def parameters(function):
+    """Its signature, with no types."""
+    signature = inspect.signature(function)
+    bare = [
+        p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"
+    ]
+    return str(signature.replace(parameters=bare, return_annotation=signature.empty))
+
+
+def members(cls):
+    ours = [base for base in cls.__mro__ if base.__module__.startswith("microrpc")]
+    names = {name for base in ours for name in [*vars(base), *inspect.get_annotations(base)]}
+    for name in sorted(names):
+        if not name.startswith("_") or re.fullmatch(PROTOCOLS, name):
+            member = inspect.getattr_static(cls, name, None)
+            is_method = inspect.isfunction(member) and (name == "__call__" or name[0] != "_")
+            yield f"{cls.__name__}.{name}{parameters(member) if is_method else ''}"
+
+
+def python():
+    for name in microrpc.__all__:
+        item = getattr(microrpc, name)
+        if not isinstance(item, type) or item is microrpc.Kernel:
+            yield name + parameters(item)
+        elif issubclass(item, Exception):
+            yield f"{name} is a {item.__base__.__name__}"
+        else:
+            yield name
+        if isinstance(item, type):
+            inherited = set(dir(item.__base__)) if issubclass(item, Exception) else set()
+            yield from (line for line in members(item) if line.split(".")[1] not in inherited)
+    for cls in RETURNED:
+        yield from members(cls)
+
+
+def c():
+    """Each macro, and each statement, with a struct's or an enum's parts in their order."""
+    for header in HEADERS:
+        private = r"(?s)/\* Private.*?\*/[^}]*|struct mrpc_server \{.*?\};"
+        text = re.sub(private, "", header.read_text().replace("\\\n", " "))
+        text = re.sub(r'(?s)/\*.*?\*/|extern "C" \{|\n\}\n(?=#endif)', " \n", text)
+        for name, arguments in re.findall(r"#define (MRPC_\w*[A-Z0-9])\b(\(.*?\))?", text):
+            yield f"{header.name}: {name}{arguments}"
+        text = " ".join(re.sub(r"(?m)^\s*#.*", "", text).split())
+        yield from (f"{header.name}: {line}" for line in statements(text))
+
+
+def statements(text):
+    while found := re.match(
+        r"\s*([^{;]*)(?:;|\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}(?: ?(\w*);)?)", text
+    ):
+        head, body, name = found.groups()
+        text = text[found.end() :]
+        if body is None or "(" in head:
+            yield head.strip()
+        elif "enum" in head:
+            yield from (part.strip() for part in body.split(",") if part.strip())
+        elif name != "mrpc_function":  # whose fields are private
+            fields = enumerate(filter(str.strip, body.split(";")))
+            yield from (f"{name or head.split()[-1]}[{at}]{field}" for at, field in fields)
+
+
+def commands():
+    for name, command in command_line.commands.items():
+        arguments = [p for p in command.params if isinstance(p, click.Argument)]
+        yield " ".join(["microrpc", name, *(p.name.upper() for p in arguments)])
+        for option in (p for p in command.params if p not in arguments):
+            yield from (f"microrpc {name} {flag}" for flag in option.opts)
+
+
+def project():
+    makefile = (ROOT / "Makefile").read_text()
+    yield from (f"make {target}" for target in re.findall(r"(?m)^([a-z-]+):.*##", makefile))
+    yield from (f"make {name}=" for name in re.search(r"(?m)^export (.*)", makefile)[1].split())
+    yield from (f"board {name}" for name in board_names())
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    yield from (f"extra {name}" for name in extras)
+    with microrpc.connect("native") as session:
+        yield from (f"stock {function.signature}" for function in session.functions.values())
+
+
+def plugin():
+    pytest_plugin.pytest_addoption(parser := Parser(_ispytest=True))
+    yield from (f"pytest {flag}" for o in parser.getgroup("microrpc").options for flag in o.names())
+    yield from (f"pytest ini {name}" for name in parser._inidict)
+    yield from (f"pytest fixture {name}" for name in vars(pytest_plugin) if name.startswith("mcu"))
+
+
+def surface():
+    return [*python(), *c(), *commands(), *project(), *plugin()]
+
+
+if __name__ == "__main__":
+    lines = surface()
+    gone = [line for line in PINNED.read_text().splitlines() if line not in lines]
+    PINNED.write_text("".join(f"{line}\n" for line in lines + gone))

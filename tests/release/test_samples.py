@@ -1,0 +1,141 @@
+"""What users stored or flashed with a release works with every later one.
+
+The files in samples/ are never changed. firmware-1.elf is the stripped image of qemu_x86, with
+examples/fir/fir.c and examples/model/stripes.tflite in flash.
+"""
+
+import json
+import shutil
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import microrpc
+from microrpc.protocol import messages as m
+from microrpc.protocol.framing import decode, encode
+from microrpc.pytest_plugin.baseline import BaselineError, merge_into_baseline, read_baseline
+from microrpc.toolchain.boards import read_board
+from microrpc.tuning.records import Records
+from tests.helpers import C_SOURCES, ROOT, assert_works
+from tests.simulator import FRAME, Rig
+from tests.wire import Wire
+
+SAMPLES = Path(__file__).with_name("samples")
+DESCRIPTION = bytes([m.SPACE_DESCRIPTION])
+STRIPES = np.tile(np.int8([-128, 127]), (8, 4)).reshape(1, 8, 8, 1)
+SCORES = [[-120, 120]]
+
+
+def copy(name, folder, old="", new=""):
+    (path := folder / name).write_text((SAMPLES / name).read_text().replace(old, new))
+    return path
+
+
+def test_tuning_records_open_whole(tmp_path, caplog):
+    path = copy("records-1.jsonl", tmp_path)
+    records = Records(path, None)
+    records.close()
+    lines = [json.loads(line) for line in path.read_text().splitlines()]
+    assert {line["status"] for line in lines} == {"ok", "wrong", "crash", "hang", "build"}
+    for line in lines:
+        trial = records._known[line["key"]].trial
+        assert (trial.status, trial.error) == (line["status"], line["error"])
+        assert not trial.timing or list(trial.timing.samples) == line["timing"]["samples"]
+    assert not caplog.records
+
+
+def test_a_baseline_opens_whole_and_keeps_its_entries(tmp_path):
+    path = copy("baseline-1.json", tmp_path)
+    entries = read_baseline(path)
+    assert entries == {
+        (board, unit, name): (cost["ticks"], cost["stack_bytes"])
+        for board, units in json.loads(path.read_text())["boards"].items()
+        for unit, benchmarks in units.items()
+        for name, cost in benchmarks.items()
+    }
+    merge_into_baseline(path, {})
+    assert read_baseline(path) == entries != {}
+
+
+@pytest.mark.mcu(min_ram=20_000)
+def test_exported_models_run(mcu):
+    roughness = mcu.load_model(SAMPLES / "roughness-1.zip")
+    assert roughness([[0, 1, 3, 2, 2, 5, 4, 10]]).item() == pytest.approx(2)
+    assert roughness.profile()[1].kernel == "absolute"
+    roughness.unload()
+    assert mcu.load_model(SAMPLES / "stripes-1.zip")(STRIPES).tolist() == SCORES
+
+
+def test_a_board_manifest_opens_whole():
+    board = read_board(SAMPLES / "board-1")
+    for key, value in tomllib.loads((board.folder / "board.toml").read_text()).items():
+        if key != "version":
+            assert getattr(board, key) == (tuple(value) if isinstance(value, list) else value)
+
+
+@pytest.mark.cross
+def test_a_board_folder_builds_and_runs():
+    with microrpc.connect(f"qemu:{SAMPLES / 'board-1'}", timeout=20) as session:
+        assert_works(session)
+        assert session.load_module(C_SOURCES / "timed.c").spin.time(1000).ticks // 10 == 200
+
+
+def test_files_of_a_newer_version_are_refused_by_name_and_left_alone(tmp_path):
+    records = copy("records-1.jsonl", tmp_path, '"version": 1', '"version": 99')
+    baseline = copy("baseline-1.json", tmp_path, '"version": 1', '"version": 99')
+    manifest = shutil.copytree(SAMPLES / "board-1", tmp_path / "board") / "board.toml"
+    manifest.write_text(
+        "new_key = 1\n" + manifest.read_text().replace("version = 1", "version = 99")
+    )
+    for path, error, read in [
+        (records, ValueError, lambda: Records(records, None)),
+        (baseline, BaselineError, lambda: merge_into_baseline(baseline, {})),
+        (manifest, microrpc.BuildError, lambda: microrpc.build(manifest.parent)),
+    ]:
+        before = path.read_bytes()
+        with pytest.raises(error, match=f"{path.name}.*version 99"):
+            read()
+        assert path.read_bytes() == before
+
+
+def test_a_recorded_exchange_replays():
+    frames = {">": [], "<": []}
+    for line in (SAMPLES / "exchange-1.txt").read_text().splitlines():
+        if not line.startswith("#"):
+            frame = bytes.fromhex(line[1:]).strip(b"\0")
+            assert encode(*decode(frame)).strip(b"\0") == frame
+            frames[line[0]].append(frame)
+
+    rig, replayed = Rig(128, 512), []
+    for frame in frames[">"]:
+        rig.receive(b"\0" + frame + b"\0")
+        replayed += [decode(answer.strip(b"\0")) for answer in FRAME.findall(rig.poll())]
+    # The description has addresses in it, and it may grow, as the list of features may.
+    requests = map(decode, frames[">"])
+    varies = {tag for kind, tag, body in requests if (kind, body[:1]) == (m.READ, DESCRIPTION)}
+    for (kind, tag, body), now in zip(map(decode, frames["<"]), replayed, strict=True):
+        assert now[:2] == (kind, tag)
+        assert now[2] == body or kind == m.WELCOME or tag in varies
+
+
+def test_firmware_that_is_already_flashed_does_all_that_it_did():
+    qemu = [*microrpc.build("qemu_x86").command[:-1], str(SAMPLES / "firmware-1.elf")]
+    with Wire(qemu, baud=3_000_000) as wire, microrpc.connect(wire.port, timeout=20) as session:
+        assert_works(session)
+        assert session.get_function("add").map([1, 2], [3, 4]) == [4, 6]
+        out = np.empty(2, "float32")
+        session.get_function("fir")(np.ones(2, "f4"), np.ones(8, "f4"), out, 2)
+        assert out.tolist() == [1, 2]
+
+        module = session.load_module(C_SOURCES / "timed.c")
+        assert module.spin.time(1000).ticks == pytest.approx(2000, abs=8)
+        with pytest.raises(microrpc.DeviceFault, match="crash_on_third_call"):
+            module.crash_on_third_call.time()
+        with pytest.raises(microrpc.CallTimeout):
+            module.hang(call_timeout=0.2)
+        for path in (None, ROOT / "examples/model/stripes.tflite"):
+            assert session.load_model(path)(STRIPES).tolist() == SCORES
+        session.reset()
+        assert session.get_function("count")() == 1
