@@ -3,6 +3,7 @@
 import importlib.metadata
 import os
 import platform
+import re
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
@@ -13,12 +14,13 @@ import click
 from microrpc import __version__
 from microrpc.cli.common import json_option, print_json, print_table
 from microrpc.errors import MicroRPCError
+from microrpc.extras import TO_ADD, install_extra
 from microrpc.protocol.framing import crc_is_native
 from microrpc.toolchain.boards import RUNNERS, Board, board_names, find_board
 from microrpc.toolchain.compilers import find_compiler
 from microrpc.toolchain.paths import cache_folder
 from microrpc.toolchain.runners import find_runner
-from microrpc.toolchain.tools import find_tool, install_extra
+from microrpc.toolchain.tools import ON_DEBIAN, find_tool
 from microrpc.transport.serial_port import how_to_get_permission, port_names
 
 _FOR_THE_DEMO = ("x86 compiler", "qemu-system-i386")
@@ -60,8 +62,21 @@ def doctor(as_json: bool) -> int:
     if as_json:
         print_json([asdict(finding) for finding in findings])
     else:
-        print_table([], [(f.status, f.check, f.detail) for f in findings])
+        _print_findings(findings)
     return int(any(finding.status == "missing" for finding in findings))
+
+
+def _print_findings(findings: list[Finding]) -> None:
+    """Commands go below the table, since one that is folded into a cell cannot be pasted."""
+    rows, commands = [], []
+    for finding in findings:
+        detail, *command = re.split(f"{ON_DEBIAN}|{TO_ADD}", finding.detail, maxsplit=1)
+        rows.append((finding.status, finding.check, detail))
+        commands += command
+    print_table([], rows)
+    if commands:
+        click.echo("\nInstall those that you need. The apt lines are for Debian and Ubuntu.")
+        click.echo("\n".join(f"  {command}" for command in dict.fromkeys(commands)))
 
 
 def _check_crc() -> Finding:
@@ -98,7 +113,8 @@ def _check(name: str, find: Callable[[], str]) -> Finding:
 
 
 def _compiler_version(board: Board) -> str:
-    return find_compiler(board.toolchain, board.cpu, board.fpu).identity
+    identity = find_compiler(board.toolchain, board.cpu, board.fpu).identity
+    return re.sub(r" \(https://.*\)", "", identity)  # clang names its repository and commit
 
 
 def _runner_command(runner: str) -> str:

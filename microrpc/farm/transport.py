@@ -16,17 +16,13 @@ from pathlib import Path
 from typing import IO
 
 from microrpc.errors import ConnectError, Disconnected, PortBusy
+from microrpc.extras import install_extra
 from microrpc.farm.order import UNRELEASED, Order, decode_note
 from microrpc.farm.request import SCHEME, parse_target
 from microrpc.text import printable, printable_lines
 from microrpc.transport.base import Transport
 from microrpc.transport.process import ThreadedPipes
 from microrpc.transport.stream import Stream
-
-NEEDS_LABGRID = (
-    "a farm needs labgrid, from the extra microrpc[farm]. Install microrpc again with it: in a"
-    " checkout, pip install '.[farm]'"
-)
 
 _SHOWN_STDERR = 2000
 _INTERRUPT_SECONDS = 0.1  # an interrupt that is sent to a thread lands only between reads
@@ -47,7 +43,7 @@ class FarmTransport(Transport):
         self.name = printable(target)
         self._order = Order(parse_target(target), _new_owner(), timeout, baudrate, dtr, rts)
         if importlib.util.find_spec("labgrid") is None:
-            raise ConnectError(NEEDS_LABGRID)
+            raise ConnectError(f"a farm needs the extra microrpc[farm]. {install_extra('farm')}")
         self._unread = b""
         self._stream: Stream | ThreadedPipes | None = None
         self._stderr = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115  (closed with us)

@@ -3,7 +3,7 @@
 import re
 from typing import Any, NoReturn
 
-from microrpc.errors import FunctionNotFound
+from microrpc.errors import FunctionNotFound as _FunctionNotFound
 from microrpc.module.encoding import Encoder
 from microrpc.module.function import CFunction
 from microrpc.module.layout import dtype_of, innermost
@@ -30,10 +30,10 @@ _BASIC = {
 }
 
 
-class _NoSuchName(FunctionNotFound, AttributeError, KeyError):
-    """So that `hasattr`, and code that expects a mapping, work too."""
+class FunctionNotFound(_FunctionNotFound, AttributeError, KeyError):
+    """So that `hasattr` and mappings' users work too. A traceback shows the name to catch."""
 
-    __str__ = FunctionNotFound.__str__
+    __str__ = _FunctionNotFound.__str__
 
 
 class Module:
@@ -93,10 +93,10 @@ class Module:
     def _make(self, name: str) -> CFunction | Variable:
         interface, home, symbols = self._interface, self._home, self._symbols
         if name not in self._names():
-            raise _NoSuchName(
+            raise FunctionNotFound(
                 f"module {self._name} has no function or global {name!r}."
                 f"{suggest(str(name), self._names())}"
-                " A static one must be named in functions=, and so must any other if that is given."
+                " It offers what functions= names, or by default all that is not static."
             )
         address = symbols.get(name, 0)
         # Several files may have a static of that name.

@@ -97,7 +97,7 @@ class Handshake:
             finding = f"{self._show_heard()} Check the baud rate, and"
         return ConnectError(
             f"no microrpc firmware answered in {self._timeout:g} s. {finding} that the board is"
-            " flashed (make flash BOARD=...)."
+            " flashed (microrpc flash BOARD)."
         )
 
     def _show_heard(self) -> str:
@@ -124,7 +124,7 @@ class Handshake:
             upgrade = "Upgrade microrpc, or flash" if version > m.PROTOCOL_VERSION else "Flash"
             raise VersionMismatch(
                 f"the firmware speaks protocol version {version}, and this microrpc speaks version"
-                f" {m.PROTOCOL_VERSION}. {upgrade} the board again (make flash BOARD=...)."
+                f" {m.PROTOCOL_VERSION}. {upgrade} the board again (microrpc flash BOARD)."
             )
         (packet_size, rx_buffer, features, description_size), _ = m.read_varints(body, 4, 5)
         if not m.MIN_PACKET_SIZE <= packet_size <= min(rx_buffer, m.MAX_PACKET_SIZE):

@@ -15,8 +15,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from microrpc.errors import BuildError
+from microrpc.extras import install_extra
 from microrpc.text import printable_lines
-from microrpc.toolchain.tools import find_tool, install_extra, install_line
+from microrpc.toolchain.tools import ON_DEBIAN, find_tool, install_line
 
 
 @dataclass(frozen=True)
@@ -108,9 +109,7 @@ def _c_library(gcc: str, specs: list[str]) -> str:
     for name in specs:
         if os.path.isabs(_ask(gcc, f"-print-file-name={name}")):
             return f"--specs={name}"
-    raise BuildError(
-        f"{Path(gcc).name} has no C library. Install it: {install_line(Path(gcc).stem)}"
-    )
+    raise BuildError(f"{Path(gcc).name} has no C library.{ON_DEBIAN}{install_line(Path(gcc).stem)}")
 
 
 def _host() -> Compiler:
@@ -120,8 +119,7 @@ def _host() -> Compiler:
     found = shutil.which(program) or (program == "cc" and shutil.which("gcc"))
     if not found:
         raise BuildError(
-            f"the C compiler {program!r} was not found. Install one:"
-            " sudo apt-get install gcc libc6-dev"
+            f"the C compiler {program!r} was not found.{ON_DEBIAN}{install_line('gcc libc6-dev')}"
         )
     # At a fixed address, so that the place of a crash can be looked up in the image.
     link_flags = ("-lm", "-ldl", "-no-pie") if sys.platform == "linux" else ("-lm",)

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from microrpc.errors import BuildError
+from microrpc.extras import install_extra
 from microrpc.text import suggest
 from microrpc.toolchain.c_types import ENTRY_PREFIX, CType, Declared, Interface, Prototype
 from microrpc.toolchain.cache import Object, compile_object, digest, store_text
@@ -32,7 +33,6 @@ from microrpc.toolchain.options import (
 )
 from microrpc.toolchain.search import Search
 from microrpc.toolchain.thunks import write_thunks
-from microrpc.toolchain.tools import install_extra
 
 _UNDECLARED = r"'(\w+)' (?:undeclared|was not declared)|undeclared identifier '(\w+)'"
 _IN_IMAGE = r"(mrpc|__asan|__ubsan)_\w+"  # which the trial link, as a module, lacks

@@ -11,9 +11,10 @@ import tempfile
 from pathlib import Path
 
 from microrpc.errors import ConnectError
+from microrpc.extras import install_extra
 from microrpc.text import printable, printable_lines
 from microrpc.toolchain.boards import Board
-from microrpc.toolchain.tools import find_tool, install_extra
+from microrpc.toolchain.tools import find_tool
 
 DEFAULT_GDB_SERVER = "127.0.0.1:3333"
 

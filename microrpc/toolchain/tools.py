@@ -3,6 +3,9 @@
 import shutil
 
 from microrpc.errors import BuildError, MicroRPCError
+from microrpc.extras import install_extra as install_extra
+
+ON_DEBIAN = " On Debian or Ubuntu: "
 
 _PACKAGES = {
     "arm-none-eabi-gcc": "gcc-arm-none-eabi libnewlib-arm-none-eabi",
@@ -16,13 +19,9 @@ def install_line(program: str) -> str:
     return f"sudo apt-get install {_PACKAGES.get(program, program)}"
 
 
-def install_extra(extra: str) -> str:
-    return f"Install microrpc again with it: in a checkout, pip install '.[{extra}]'"
-
-
 def find_tool(*names: str, error: type[MicroRPCError] = BuildError) -> str:
     """The path of the first of these programs that there is."""
     for name in names:
         if found := shutil.which(name):
             return found
-    raise error(f"{names[0]} was not found. On Debian or Ubuntu: {install_line(names[0])}")
+    raise error(f"{names[0]} was not found.{ON_DEBIAN}{install_line(names[0])}")

@@ -143,7 +143,9 @@ def how_to_get_permission(path: str) -> str:
     import grp
 
     try:
-        group = grp.getgrgid(os.stat(path).st_gid).gr_name
+        group = grp.getgrgid(os.stat(path).st_gid)
     except (OSError, KeyError):
         return "Check the permissions of the port and of its folder."
-    return f"Join the port's group (sudo usermod -aG {group} $USER), then log in again."
+    if group.gr_gid == 0:  # joining it would open far more than the port
+        return "It is root's. Give it to a group of yours, such as dialout, with a udev rule."
+    return f"Join the port's group (sudo usermod -aG {group.gr_name} $USER), then log in again."

@@ -67,7 +67,7 @@ def _connect(address: tuple[str, int], timeout: float) -> socket.socket:
         except ConnectionRefusedError as error:
             if time.monotonic() >= give_up_at:
                 raise ConnectError(
-                    "nothing listens there. Start the emulator (make flash BOARD=qemu_x86) or the"
+                    "nothing listens there. Start the emulator (microrpc flash qemu_x86) or the"
                     " serial server."
                 ) from error
             time.sleep(_RETRY_INTERVAL)

@@ -52,7 +52,7 @@ def test_a_malformed_target_shows_the_mistake_and_the_form(text, said):
 
 def test_a_missing_extra_gives_its_install_line(monkeypatch):
     monkeypatch.setitem(sys.modules, "labgrid", None)
-    with closed_port() as port, pytest.raises(ConnectError, match=r"pip install '\.\[farm\]'"):
+    with closed_port() as port, pytest.raises(ConnectError, match=r'pip install .*"labgrid>='):
         connect(f"labgrid:one?coordinator=127.0.0.1:{port}")
 
 

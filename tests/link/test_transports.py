@@ -95,8 +95,11 @@ def test_no_permission_names_the_group_to_join(tmp_path, monkeypatch):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
 
         monkeypatch.setattr(os, "open", refuse)
-    group = grp.getgrgid(port.stat().st_gid).gr_name
-    with pytest.raises(microrpc.ConnectError, match=f"usermod -aG {group} "):
+    monkeypatch.setattr(grp, "getgrgid", lambda _: grp.struct_group(("uucp", "x", 10, [])))
+    with pytest.raises(microrpc.ConnectError, match="usermod -aG uucp "):
+        microrpc.connect(port)
+    monkeypatch.setattr(grp, "getgrgid", lambda _: grp.struct_group(("root", "x", 0, [])))
+    with pytest.raises(microrpc.ConnectError, match=r"denied\. It is root's\. .* udev rule\.$"):
         microrpc.connect(port)
 
 

@@ -88,7 +88,7 @@ def test_doctor_names_what_is_missing(monkeypatch):
     monkeypatch.setenv("PATH", "")
     done = subprocess.run([sys.executable, "-m", "microrpc", "doctor"], capture_output=True)
     assert done.returncode == 1
-    assert b"apt-get install qemu-system-x86" in done.stdout
+    assert b"\n  sudo apt-get install qemu-system-x86\n" in done.stdout
 
 
 def test_doctor_has_a_row_for_each_extra(monkeypatch):
@@ -101,7 +101,9 @@ def test_doctor_has_a_row_for_each_extra(monkeypatch):
     monkeypatch.setattr(importlib.metadata, "version", lambda name: version(f"no-{name}"))
     without = rows()
     for extra, package in [("x86", "ziglang"), ("model", "tflite"), ("farm", "labgrid")]:
-        assert re.fullmatch(rf"warning: .* pip install '\.\[{extra}\]'", without[package])
+        assert re.fullmatch(
+            rf'warning: .* {extra} extra.*pip install .*"{package}.*"', without[package]
+        )
 
 
 @pytest.mark.parametrize("arguments", [["doctor"], ["bench", "native", "--seconds=0.01"]])

@@ -23,7 +23,7 @@ LOWER = {
 }
 UPPER = ["images", "targets", "tuning", "pytest_plugin", "cli"]
 MAY_IMPORT = LOWER | {layer: {*LOWER, *UPPER[:at]} for at, layer in enumerate(UPPER)}
-SHARED = {"errors", "options", "text"}
+SHARED = {"errors", "extras", "options", "text"}
 
 
 def test_importing_the_package_loads_no_dependency_and_connecting_no_cli_library():
