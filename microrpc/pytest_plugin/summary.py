@@ -1,6 +1,7 @@
 """The hooks for benchmarks: fail a regression, gather results, print them and save them."""
 
 import functools
+import shutil
 from collections.abc import Generator
 from typing import Any
 
@@ -102,7 +103,9 @@ class Summary:
         from microrpc.pytest_plugin.table import table
 
         terminalreporter.section("microrpc benchmarks")
-        for line, regressed in table(self._results):
+        # In a file or a pipe each row stays on one line, for grep.
+        width = shutil.get_terminal_size().columns if terminalreporter.isatty else None
+        for line, regressed in table(self._results, width):
             terminalreporter.write_line(line, red=regressed)
         if self._closing_line:
             terminalreporter.write_line(printable(self._closing_line))

@@ -7,9 +7,14 @@ from microrpc.pytest_plugin.benchmark import Result, change
 from microrpc.session.timing import format_ticks
 from microrpc.text import printable
 
+_MARK = "  REGRESSED"
 
-def table(results: Sequence[Result]) -> Iterator[tuple[str, bool]]:
-    """A block of lines for each board, and whether each line is a regression."""
+
+def table(results: Sequence[Result], width: int | None = None) -> Iterator[tuple[str, bool]]:
+    """A block of lines for each board, and whether each line is a regression.
+
+    A name that would push its figures past `width` gets a line of its own, above them.
+    """
     compared = any(result.saved for result in results)
     rows: list[tuple[list[str], bool]] = []
     ordered = sorted(results, key=lambda result: (_board(result), result.key))
@@ -21,11 +26,17 @@ def table(results: Sequence[Result]) -> Iterator[tuple[str, bool]]:
     rows = [([printable(cell) for cell in cells], regressed) for cells, regressed in rows]
     columns = itertools.zip_longest(*(cells for cells, _ in rows), fillvalue="")
     widths = [max(map(len, column)) for column in columns]
+    if width and rows:
+        marks = len(_MARK) * any(regressed for _, regressed in rows)
+        widths[0] = max(0, min(widths[0], width - sum(2 + w for w in widths[1:]) - marks))
     for cells, regressed in rows:
+        if cells and len(cells[0]) > widths[0]:
+            yield cells[0], regressed
+            cells[0] = ""
         padded = [
             cell.rjust(widths[i]) if i else cell.ljust(widths[i]) for i, cell in enumerate(cells)
         ]
-        yield "  ".join(padded) + "  REGRESSED" * regressed, regressed
+        yield "  ".join(padded) + _MARK * regressed, regressed
 
 
 def _board(result: Result) -> tuple[str, str]:

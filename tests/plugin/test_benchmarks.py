@@ -13,6 +13,7 @@ from microrpc.pytest_plugin.baseline import (
     read_baseline,
 )
 from microrpc.pytest_plugin.benchmark import Result
+from microrpc.pytest_plugin.table import table
 from tests.wire import Wire
 
 KEY = Key("qemu_x86", "instructions", "test_it.py::test::f")
@@ -62,6 +63,20 @@ def test_a_baseline_is_saved_by_kind_of_board_and_a_regression_fails(project):
     assert f"\nqemu_x86 at {wire.port} " in run.output
     assert run.output.count("REGRESSED") == 1
     assert path.read_bytes() == before
+
+
+def test_a_long_name_stands_above_its_figures_in_a_narrow_terminal():
+    def result(name, ticks):
+        key = Key("qemu_x86", "instructions", name)
+        return Result(key=key, target="qemu_x86", cost=Cost(ticks, 8), saved=Cost(100, 8), limit=1)
+
+    long_name = "tests/test_filters.py::test_speed[256]::fir_q15"
+    results = [result("a.py::t::f", 100), result(long_name, 200)]
+    header, short, name, figures = (line for line, _ in table(results, 80))
+    assert name == f"  {long_name}"
+    assert figures.split() == ["200", "8", "100", "+100.0%", "REGRESSED"]
+    assert len(header) == len(short) == figures.index("  REGRESSED") < len(figures) <= 80
+    assert len(list(table(results))) == 3
 
 
 @pytest.mark.skipif(not hasattr(pytest, "Subtests"), reason="subtests came with pytest 9")
