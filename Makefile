@@ -32,15 +32,15 @@ BUILD_ARGUMENTS = if [ -f "$$SOURCES" ]; then set -- "$$SOURCES"; else set -- $$
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-14s %s\n", $$1, $$2}'
 
-demo: ## Sort an array on an emulated board, and check it against NumPy
+demo: ## Sort an array on an emulated board, and check it
 	@$(SETUP) for-demo
 	@$(RUN) microrpc demo -- "$$BOARD"
 
-build: ## Build firmware into build/: BOARD=, SOURCES=, MODEL=, PACKET_SIZE=
+build: ## Build into build/: BOARD=, SOURCES=, MODEL=, PACKET_SIZE=
 	@$(SETUP) for-build
 	@$(BUILD_ARGUMENTS); $(RUN) microrpc build "$$@"
 
-flash: ## Build, program and check a board: as for build, and PORT=, RUNNER=, PROBE=, GDB_SERVER=
+flash: ## Build, and program it: PORT=, RUNNER=, PROBE=, GDB_SERVER=
 	@$(SETUP) for-flash
 	@$(BUILD_ARGUMENTS); $(RUN) microrpc flash $${PORT:+--port "$$PORT"} $${RUNNER:+--runner "$$RUNNER"} \
 		$${PROBE:+--probe "$$PROBE"} $${GDB_SERVER:+--gdb-server "$$GDB_SERVER"} "$$@"
@@ -49,15 +49,15 @@ test: ## Run the tests, on native and qemu_x86
 	@$(SETUP) dev qemu c++
 	$(RUN) pytest -n 3 --board native_sanitized --board qemu_x86
 
-test-boards: ## Run the device tests on every emulated microcontroller, and the flashing tests
+test-boards: ## Test every emulated microcontroller, and flashing
 	@$(SETUP) dev flash arm riscv qemu-arm qemu-riscv gdb openocd cmake
 	$(RUN) pytest -n 3 -m "(board or cross) and not libraries" $(addprefix --board=,$(CROSS_BOARDS))
 
-test-libraries: ## Load real libraries, unmodified, on qemu_x86 and qemu_cortex_m4
+test-libraries: ## Load real libraries, unmodified, as modules
 	@$(SETUP) dev libraries qemu arm qemu-arm
 	$(RUN) pytest -n 2 -m libraries --board qemu_x86 --board qemu_cortex_m4
 
-test-farm: ## Share emulated boards through a labgrid coordinator and exporter on loopback
+test-farm: ## Share emulated boards through labgrid, on loopback
 	@$(SETUP) farm qemu
 	.venv/farm/bin/python -m pytest -n 3 tests/farm
 
@@ -65,15 +65,15 @@ test-slow: ## Try every pair of faults on every short program
 	@$(SETUP) dev
 	$(RUN) pytest -n auto -m slow
 
-test-install: ## Install from a wheel and from git, and run the demo from each
+test-install: ## Install from a wheel and from git, and try each
 	@$(SETUP) qemu
 	sh scripts/check_install.sh
 
-test-versions: ## Test on the oldest Python and dependencies that pyproject.toml admits, and the newest
+test-versions: ## Test on the oldest and newest Python and dependencies
 	@$(SETUP) dev
 	$(RUN) scripts.check_versions
 
-fuzz: ## Fuzz the C core and the host's decoder: FUZZ_SECONDS= for each
+fuzz: ## Fuzz the C core and the host: FUZZ_SECONDS= for each
 	@$(SETUP) fuzz clang
 	sh tests/fuzz/run.sh "$${FUZZ_SECONDS:-20}"
 
@@ -90,11 +90,11 @@ format: ## Format the Python and the C
 	$(RUN) ruff format .
 	$(EACH_C_FILE) .venv/bin/clang-format -i {} +
 
-size: ## Print the footprint on a Cortex-M4, and hold it to the budget
+size: ## Hold the footprint on a Cortex-M4 to its budget
 	@$(SETUP) arm
 	@$(RUN) benchmarks.size
 
-bench: ## Measure the link, modules, tuning and models against their targets: MODELS=
+bench: ## Measure the link, modules, tuning and models: MODELS=
 	@$(SETUP) dev qemu arm qemu-arm
 	@$(RUN) benchmarks.link
 	@$(RUN) benchmarks.modules

@@ -28,7 +28,7 @@ _ROUND_TRIPS = 50
 )
 @json_option
 def bench(session: Session, seconds: float, as_json: bool) -> None:
-    """Measure the link to TARGET: round trip, speed each way, and errors.
+    """Measure the round trip, speed and errors of the link to TARGET.
 
     It uses copies alone, so it works with any firmware.
     """

@@ -1,16 +1,16 @@
 """`microrpc call`."""
 
-import json
 import math
 import os
-from tokenize import TokenError
 
 import click
 import numpy as np
 
 from microrpc.cli.common import json_option, print_json, with_session
+from microrpc.cli.values import UNREADABLE, read_value, refuse_option
+from microrpc.cli.values import load_array as load_array
 from microrpc.module.values import Value
-from microrpc.session.dtypes import Array, as_array
+from microrpc.session.dtypes import as_array
 from microrpc.session.session import Session
 from microrpc.session.signature import Parameter
 from microrpc.session.timing import Timing
@@ -40,7 +40,9 @@ def call(
 
     \b
     A number is written as in Python: -3, 0x1f, 2.5e3.
-    A tensor is a list such as [1,2,3], or a .npy file, which is only read.
+    A tensor or a pointer is a list such as [1,2,3], zeros such as int16[128],
+    hex:00ff, or a .npy file, which is only read. A pointer may be null.
+    A struct is JSON, such as {"gain":2}.
     Bytes are text, or hex:00ff. With --json they come back as hex digits.
 
     \b
@@ -49,6 +51,8 @@ def call(
     callee = session.get_function(function)
     parameters = callee._signature.parameters
     if len(arguments) != len(parameters):
+        for text in arguments[len(parameters) :]:
+            refuse_option(text)
         raise click.UsageError(
             f"{callee.signature} takes {len(parameters)} arguments, but got {len(arguments)}."
         )
@@ -72,7 +76,8 @@ def call(
     if result is not None:
         click.echo(repr(result))
     for name, array in outputs.items():
-        click.echo(f"{name} = {np.array2string(array, separator=', ')}")
+        prefix = f"{name} = "
+        click.echo(prefix + np.array2string(array, separator=", ", prefix=prefix))
 
 
 def _print_timing(timing: Timing, as_json: bool) -> None:
@@ -87,30 +92,30 @@ def _print_timing(timing: Timing, as_json: bool) -> None:
 def _parse(parameter: Parameter, text: str) -> object:
     kind = parameter.type
     try:
-        if kind.is_tensor:
-            return _parse_tensor(parameter, text)
-        if kind.dtype is None:
+        if kind.name == "bytes":
             return bytes.fromhex(text[4:]) if text.startswith("hex:") else os.fsencode(text)
+        if kind.is_tensor or kind.dtype is None:
+            return _parse_data(parameter, text)
         if kind.dtype.kind == "f":
             if math.isinf(float(text)) and "inf" not in text.lower():
                 raise OverflowError(f"{text[:80]} is too large for the {kind} {parameter.name!r}")
             return float(text)
         return _TRUTH[text.lower()] if kind.dtype.kind == "b" else int(text, 0)
-    except (ValueError, KeyError, EOFError, RecursionError, SyntaxError, TokenError):
+    except (*UNREADABLE, KeyError):
+        refuse_option(text)
         raise click.UsageError(
             f"cannot read {text[:80]!r} as the {kind} {parameter.name!r}."
         ) from None
 
 
-def load_array(path: str) -> Array:
-    # Mapped, so that a header that claims terabytes is refused and not allocated.
-    return np.array(np.lib.format.open_memmap(path, "r"))
-
-
-def _parse_tensor(parameter: Parameter, text: str) -> Array:
-    if text.lower().endswith(".npy"):
-        return load_array(text)
-    return as_array(json.loads(text), parameter.type.dtype, f"argument {parameter.name!r}")
+def _parse_data(parameter: Parameter, text: str) -> object:
+    """Lists and bytes become arrays, so that what the function writes to them is shown."""
+    value = read_value(text)
+    if isinstance(value, bytearray):
+        return np.frombuffer(value, parameter.type.dtype or np.uint8)
+    if parameter.type.is_tensor and not isinstance(value, np.ndarray | dict | None):
+        return as_array(value, parameter.type.dtype, f"argument {parameter.name!r}")
+    return value
 
 
 def for_json(value: object) -> object:

@@ -25,9 +25,9 @@ def demo(target: str) -> None:
     with connect(target, on_log=note) as session:
         info, device = session.info, session.cpu(0)
         emulated = ", emulated" if info.emulated else ""
+        click.echo(f"Connected to {info.board} (build {info.build_id}{emulated})")
         click.echo(
-            f"Connected to {info.board} (build {info.build_id}{emulated}):"
-            f" {session.max_packet_size:,} B packets, {device.total_bytes:,} B on {device}"
+            f"It has {session.max_packet_size:,} B packets and {device.total_bytes:,} B on {device}"
         )
         most = _MOST_VALUES if device.total_bytes >= _LARGE_MEMORY else _MOST_VALUES // 10
         count = min(most, device.total_bytes // 10)

@@ -34,7 +34,11 @@ def with_build(command: Command) -> Command:
     @click.argument("board")
     @click.argument("sources", nargs=-1)
     @click.option(
-        "--function", "functions", multiple=True, metavar="NAME", help="Offer only these."
+        "--function",
+        "functions",
+        multiple=True,
+        metavar="NAME",
+        help="Offer only the functions named.",
     )
     @click.option("--search", multiple=True, metavar="FOLDER", help="Find missing symbols here.")
     @click.option("-I", "--include", multiple=True, metavar="FOLDER", help="Look for headers here.")
@@ -49,6 +53,9 @@ def with_build(command: Command) -> Command:
         sizes = ("packet_size", "rx_buffer", "stack_size")
         names = ("sources", "search", "include", "cflags", "model", *sizes)
         arguments: dict[str, Any] = {name: options.pop(name) for name in names}
+        for source in arguments["sources"]:
+            if source.lower().endswith((".tflite", ".zip")):
+                raise click.UsageError(f"{source!r} is not a source. Give a model with --model.")
         arguments["functions"] = options.pop("functions") or None
         macros = (macro.partition("=") for macro in define)
         arguments["define"] = {name: value if equals else None for name, equals, value in macros}
@@ -57,7 +64,9 @@ def with_build(command: Command) -> Command:
     return building
 
 
-def deliver(firmware: Firmware, output: Path | None, quiet: bool) -> dict[str, object]:
+def deliver(
+    firmware: Firmware, output: Path | None, quiet: bool, list_files: bool = True
+) -> dict[str, object]:
     """Copy the image's files to `output`, report on it, and return the same facts for JSON."""
     files = {path.suffix[1:]: path for path in (firmware.hex, firmware.bin, firmware.elf) if path}
     if output:
@@ -70,17 +79,19 @@ def deliver(firmware: Firmware, output: Path | None, quiet: bool) -> dict[str, o
     facts: dict[str, object] = {field: getattr(firmware, field) for field in fields}
     lines = [
         f"Built {firmware.board}: build {firmware.build_id}, {firmware.packet_size:,} B packets,"
-        f" {firmware.rx_buffer:,} B receive buffer"
+        f" {firmware.rx_buffer:,} B ring"
     ]
     if firmware.bin:
         used = read_footprint(firmware.elf, firmware.bin)
         facts |= asdict(used)
         lines.append(
             f"Flash: {used.flash_used:,} of {used.flash_total:,} B. RAM: {used.ram_used:,} of"
-            f" {used.ram_total:,} B, which leaves {used.ram_total - used.ram_used:,} B for tensors"
+            f" {used.ram_total:,} B, {used.ram_total - used.ram_used:,} B left for tensors"
         )
+    if list_files:
+        lines += map(str, files.values())
     if not quiet:
-        click.echo("\n".join([*lines, *map(str, files.values())]))
+        click.echo("\n".join(lines))
     return facts | {kind: str(path) for kind, path in files.items()}
 
 

@@ -51,11 +51,14 @@ def flash(
 ) -> None:
     """Build firmware, put it on BOARD, and check it. The last line is the target.
 
+    SOURCES are C files, whose non-static functions can then be called.
+
     An emulated board, such as qemu_x86 or qemu:microbit_v1, takes the place of the last one,
-    and runs until `microrpc emulate BOARD --stop`.
+    and runs until `microrpc emulate BOARD --stop`. Reach it by its target: the board's name
+    starts another emulator, with the stock image.
     """
     manifest, firmware = find_board(board), make()
-    facts = deliver(firmware, output, quiet=as_json)
+    facts = deliver(firmware, output, quiet=as_json, list_files=output is not None)
     runner = runner or (None if manifest.is_emulated_as(board) else manifest.runner)
     if runner:
         target = _program(manifest, firmware, port, runner, probe, gdb_server)
@@ -66,7 +69,10 @@ def flash(
                 f"an emulated board's port is a TCP port's number, not {port!r}."
             )
         target = _emulate(firmware, TCP_PORT(port) if port else None)
-        outcome = f"It is running, emulated, until: microrpc emulate {shlex.quote(board)} --stop"
+        outcome = (
+            f"It is running, emulated, until: microrpc emulate {shlex.quote(board)} --stop\n"
+            "Connect to this target, and not to the board's name:"
+        )
     if as_json:
         print_json(facts | {"target": target})
     else:

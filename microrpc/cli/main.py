@@ -34,6 +34,8 @@ for _command in (
     run.run,
     tune.tune,
 ):
+    # Its first sentence whole, which click would cut short to fit one line.
+    _command.short_help = _command.get_short_help_str(limit=200)
     microrpc.add_command(_command)
 
 
@@ -48,7 +50,9 @@ def main() -> NoReturn:
         _fail(error.format_message(), 1)
     except click.Abort:
         _fail("interrupted", 130)
-    except (MicroRPCError, OSError, TypeError, ValueError, OverflowError, IndexError) as error:
+    except OSError as error:
+        _fail(f"{error.filename!r}: {error.strerror}" if error.filename else str(error), 1)
+    except (MicroRPCError, TypeError, ValueError, OverflowError, IndexError) as error:
         _fail(str(error), 1)
 
 

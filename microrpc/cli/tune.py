@@ -1,18 +1,15 @@
 """`microrpc tune`."""
 
-import json
 import logging
 import re
 from collections.abc import Sequence
 from dataclasses import asdict
-from tokenize import TokenError
 from typing import Any
 
 import click
-import numpy as np
 
-from microrpc.cli.call import load_array
 from microrpc.cli.common import json_option, note, print_json, print_table
+from microrpc.cli.values import UNREADABLE, read_value, refuse_option
 from microrpc.session.timing import format_ticks
 from microrpc.text import printable
 from microrpc.tuning import tuner
@@ -32,7 +29,7 @@ _LONGEST_REASON = 200
     "-s", "--space", multiple=True, required=True, metavar="NAME=A,B,...", help="A macro's values."
 )
 @click.option(
-    "-t", "--target", "targets", multiple=True, required=True, help="A board. Repeat it for more."
+    "-t", "--target", "targets", multiple=True, required=True, help="A board or port. Repeatable."
 )
 @click.option(
     "--expect",
@@ -41,11 +38,11 @@ _LONGEST_REASON = 200
     help="The right value of the argument at a position from 0, or of `return`.",
 )
 @click.option("--rtol", default=1e-5, show_default=True, help="The relative tolerance for floats.")
-@click.option("--atol", default=0.0, show_default=True, help="The absolute one.")
+@click.option("--atol", default=0.0, show_default=True, help="The absolute tolerance.")
 @click.option("--max-trials", type=int, help="Try at most this many points, drawn at random.")
-@click.option("--seed", default=0, show_default=True, help="Which ones.")
+@click.option("--seed", default=0, show_default=True, help="The seed of that draw.")
 @click.option("--records", metavar="FILE", help="Keep trials here, and skip those that it has.")
-@click.option("--call-timeout", default=5.0, show_default=True, help="Seconds that make a hang.")
+@click.option("--call-timeout", default=5.0, show_default=True, help="Seconds until a hang.")
 @click.option("--source", "more_sources", multiple=True, metavar="FILE", help="Another source.")
 @click.option("--search", multiple=True, metavar="FOLDER", help="Find missing symbols here.")
 @click.option("-I", "--include", multiple=True, metavar="FOLDER", help="Look for headers here.")
@@ -83,7 +80,7 @@ def tune(
     stands for each integer from 1 to 8.
 
     \b
-    microrpc tune dot.c dot x.npy y.npy 256 -s UNROLL=1,2,4 -t qemu_x86 --expect return=42
+    microrpc tune sum.c sum x.npy 256 -s STEP=1,2,4 -t qemu_x86 --expect return=42
     """
     logging.basicConfig(format="microrpc: warning: %(message)s", handlers=[_Notes()])
     macros = (macro.partition("=") for macro in define)
@@ -104,13 +101,13 @@ def tune(
         if finished := getattr(error, "trials", None):
             _report(finished, top, as_json, complete=False)
         raise
+    if trials[0].timing and not expect:
+        note("No result was checked. Give --expect, so that a wrong variant cannot win.")
     _report(trials, top, as_json, complete=True)
     if not trials[0].timing:
         raise click.ClickException(
             f"no variant is valid. With {trials[0].flags}: {trials[0].error}"
         )
-    if not expect:
-        note("No result was checked. Give --expect, so that a wrong variant cannot win.")
 
 
 class _Notes(logging.Handler):
@@ -156,20 +153,9 @@ def _macro_values(text: str) -> Sequence[MacroValue]:
 
 def _value(text: str) -> object:
     try:
-        if text.lower().endswith(".npy"):
-            return load_array(text)
-        if text.startswith("hex:"):
-            return bytearray.fromhex(text[4:])
-        if zeros := re.fullmatch(r"(\w+)\[([\d, ]+)\]", text):
-            return np.zeros([int(size) for size in zeros[2].split(",")], zeros[1])
-        if re.fullmatch(r"[-+]?(0[xob]\w+|\d+)", text, re.IGNORECASE):
-            return int(text, 0)
-        if re.fullmatch(r"[-+]?(inf|nan|[\d.][\d.e+-]*)", text, re.IGNORECASE):
-            return float(text)
-        return json.loads(text)
-    except (ValueError, TypeError, MemoryError, EOFError, RecursionError, SyntaxError, TokenError):
-        if re.match("--?[a-zA-Z]", text):
-            raise click.NoSuchOption(text) from None
+        return read_value(text)
+    except UNREADABLE:
+        refuse_option(text)
         raise click.UsageError(
             f"cannot read {text[:80]!r} as a number, a list, a .npy file or DTYPE[SHAPE]."
         ) from None

@@ -34,9 +34,13 @@ def emulator_processes(folder, board):
 
 def test_every_command_has_help():
     listing = run("--help")
+    assert "..." not in listing.partition("Commands:")[2]
+    pages = [listing, make("help")]
     for name in command_group.commands:
         assert name in listing
-        assert f"Usage: microrpc {name}" in run(name, "--help")
+        pages.append(run(name, "--help"))
+        assert f"Usage: microrpc {name}" in pages[-1]
+    assert [line for page in pages for line in page.splitlines() if len(line) > 80] == []
 
 
 def test_demo_checks_against_numpy(board):
@@ -66,6 +70,24 @@ def test_call_reads_each_kind_of_argument(tmp_path):
     np.save(tmp_path / "x.npy", np.array([1, 2, np.inf], "float32"))
     said = run("call", "native", "saxpy", "-2", tmp_path / "x.npy", "[10,10,10]", "--json")
     assert json.loads(said) == {"result": None, "outputs": {"y": [8, 6, "-inf"]}}
+
+
+def test_call_gives_plain_c_zeros_null_bytes_and_structs(own_emulators, tmp_path):
+    source = tmp_path / "plain.c"
+    source.write_text(
+        """
+        typedef struct { int gain; } settings;
+        void fill(short *y, const unsigned char *x, const settings *a, settings b)
+        {
+            y[1] = (short)((x ? x[1] : 1) * (a ? a->gain : 1) * b.gain);
+        }
+        """
+    )
+    said = run("flash", "native", source)
+    assert ".elf" not in said
+    fill = ["call", said.splitlines()[-1], "fill"]
+    assert run(*fill, "int16[2]", "null", "null", '{"gain":2}') == "y = [0, 2]\n"
+    assert run(*fill, "hex:01000000", "hex:0003", '{"gain":5}', '{"gain":2}') == "y = [ 1, 30]\n"
 
 
 def test_bench_measures_both_ways():
@@ -127,7 +149,11 @@ def test_a_slow_crc_is_warned_of(arguments):
         (["call", "native", "add", "1", "x"], 2, "cannot read 'x' as the int32 'b'"),
         (["call", "native", "add", "1", "99999999999"], 1, "does not fit int32"),
         (["call", "native", "saxpy", "1e999", "[1]", "[1]"], 1, "too large"),
-        (["call", "native", "checksum", "missing.npy"], 1, "missing.npy"),
+        (["call", "native", "checksum", "missing.npy"], 1, "error: 'missing.npy': No such file"),
+        (["call", "native", "checksum", "int17[4]"], 2, "cannot read 'int17[4]'"),
+        (["call", "native", "checksum", "null"], 1, "NoneType"),
+        (["call", "native", "add", "1", "2", "--tiem"], 2, "No such option"),
+        (["flash", "native", "kws.tflite"], 2, "Give a model with --model"),
     ],
 )
 def test_errors_are_one_line_with_a_status(arguments, status, message):

@@ -1,0 +1,41 @@
+"""How `call` and `tune` read a value from the command line."""
+
+import json
+import re
+from tokenize import TokenError
+
+import click
+import numpy as np
+
+from microrpc.session.dtypes import Array
+
+UNREADABLE = (ValueError, MemoryError, EOFError, RecursionError, SyntaxError, TokenError)
+
+
+def read_value(text: str) -> object:
+    """Raises one of `UNREADABLE`, or `OSError` for a file."""
+    if text.lower().endswith(".npy"):
+        return load_array(text)
+    if text.startswith("hex:"):
+        return bytearray.fromhex(text[4:])
+    if zeros := re.fullmatch(r"(\w+)\[([\d, ]+)\]", text):
+        try:
+            return np.zeros([int(size) for size in zeros[2].split(",")], zeros[1])
+        except TypeError as error:  # no such dtype
+            raise ValueError(text) from error
+    if re.fullmatch(r"[-+]?(0[xob]\w+|\d+)", text, re.IGNORECASE):
+        return int(text, 0)
+    if re.fullmatch(r"[-+]?(inf|nan|[\d.][\d.e+-]*)", text, re.IGNORECASE):
+        return float(text)
+    return json.loads(text)
+
+
+def load_array(path: str) -> Array:
+    # Mapped, so that a header that claims terabytes is refused and not allocated.
+    return np.array(np.lib.format.open_memmap(path, "r"))
+
+
+def refuse_option(text: str) -> None:
+    """Click lets unknown options through for these commands, since -3 looks like one."""
+    if re.match("--?[a-zA-Z]", text):
+        raise click.NoSuchOption(text) from None
