@@ -58,7 +58,7 @@ def require_loader(remote: Remote) -> None:
     if ".start" not in remote.signatures:
         raise RemoteError(
             f"the firmware on {remote.info.board} cannot load code. Put the functions in flash"
-            " instead (microrpc flash BOARD FILE.c), or flash the stock image."
+            " instead (microrpc flash BOARD SOURCES), or flash the stock image."
         )
 
 
@@ -80,7 +80,7 @@ def load_compiled(remote: Remote, compiled: Compiled, name: str, heap: int | Non
             raise OutOfMemory(
                 f"module {name} needs {trial.size:,} B of code and data and {heap:,} B of heap:"
                 f" {error} Or choose less with functions=, or put the code in flash:"
-                " microrpc flash BOARD FILE.c"
+                " microrpc flash BOARD SOURCES"
             ) from None
         try:
             elf = compiled.link(page, address)

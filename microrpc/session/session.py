@@ -103,7 +103,7 @@ class Session:
         raise FunctionNotFound(
             f"the firmware on {self.info.board} (build {self.info.build_id}) has no function"
             f" {name!r}.{suggest(name, functions)} It has: {present}. To add one, load its"
-            " C file with load_module(...), or flash it in: microrpc flash BOARD FILE.c"
+            " C file with load_module(...), or flash it in: microrpc flash BOARD SOURCES"
         )
 
     def load_module(

@@ -125,7 +125,13 @@ def test_a_failed_call_gives_its_first_message_escaped_and_copies_nothing_back(m
 def test_a_missing_function_gives_near_names_the_firmware_and_the_way_to_add_it(mcu):
     with pytest.raises(microrpc.FunctionNotFound) as caught:
         mcu.get_function("arg_sort")
-    for part in ("mean 'argsort'", mcu.info.board, mcu.info.build_id, "SOURCES=", "load_module"):
+    for part in (
+        "mean 'argsort'",
+        mcu.info.board,
+        mcu.info.build_id,
+        "BOARD SOURCES",
+        "load_module",
+    ):
         assert part in str(caught.value)
 
 

@@ -81,7 +81,7 @@ def test_errors_say_what_is_wrong_and_leave_no_memory_held(load, mcu):
         load("int absent(void); int needy(void) { return absent() + 1; }")
     size = mcu.cpu().total_bytes + 1
     with pytest.raises(
-        microrpc.OutOfMemory, match=r"needs [\d,]+ B of code and data.* free .*SOURCES="
+        microrpc.OutOfMemory, match=r"needs [\d,]+ B of code and data.* free .*flash BOARD SOURCES"
     ):
         load(f"char big[{size}];")
     with pytest.raises(microrpc.DeviceFault, match=r"constructors of code\.c.*abort"):
@@ -173,7 +173,7 @@ def test_code_loading_can_be_left_out_and_a_stock_name_clashes(write):
         microrpc.build("native", source, define={"MRPC_CODE_LOADING": 0})
     ) as session:
         assert session.get_function("half")(8) == 4
-        with pytest.raises(microrpc.RemoteError, match=r"cannot load code.*SOURCES="):
+        with pytest.raises(microrpc.RemoteError, match=r"cannot load code.*flash BOARD SOURCES"):
             session.load_module(source)
     with pytest.raises(microrpc.BuildError, match="two functions named 'add'"):
         microrpc.build("native", write("b.c", "int add(int x) { return x; }"))
