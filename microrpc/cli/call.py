@@ -7,9 +7,7 @@ import click
 import numpy as np
 
 from microrpc.cli.common import json_option, print_json, with_session
-from microrpc.cli.values import UNREADABLE, read_value, refuse_option
-from microrpc.cli.values import load_array as load_array
-from microrpc.module.values import Value
+from microrpc.cli.values import UNREADABLE, for_json, read_value, refuse_option
 from microrpc.session.dtypes import as_array
 from microrpc.session.session import Session
 from microrpc.session.signature import Parameter
@@ -116,15 +114,3 @@ def _parse_data(parameter: Parameter, text: str) -> object:
     if parameter.type.is_tensor and not isinstance(value, np.ndarray | dict | None):
         return as_array(value, parameter.type.dtype, f"argument {parameter.name!r}")
     return value
-
-
-def for_json(value: object) -> object:
-    if isinstance(value, list):
-        return [for_json(item) for item in value]
-    if isinstance(value, complex):
-        return for_json([value.real, value.imag])
-    if isinstance(value, float) and not math.isfinite(value):
-        return str(value)
-    if isinstance(value, Value):  # a pointer or a struct, which stays on the device
-        return repr(value)
-    return value.hex() if isinstance(value, bytes) else value

@@ -126,7 +126,7 @@ def _check_extras() -> Iterator[Finding]:
         try:
             version = importlib.metadata.version(package)
         except importlib.metadata.PackageNotFoundError:
-            advice = f"{purpose} needs the {extra} extra. {install_extra(extra)}"
+            advice = f"{purpose} needs microrpc[{extra}]. {install_extra(extra)}"
             yield Finding(package, "warning", advice)
         else:
             yield Finding(package, "ok", f"{version}, from the {extra} extra")

@@ -7,22 +7,42 @@ from tokenize import TokenError
 import click
 import numpy as np
 
-from microrpc.cli.call import for_json, load_array
 from microrpc.cli.common import json_option, note, print_json
+from microrpc.cli.values import for_json, load_array
 from microrpc.model.tensor_info import TensorInfo
 from microrpc.session.dtypes import Array
 from microrpc.targets import connect
+from microrpc.text import printable
 
 _NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
 @click.command()
 @click.argument("model", required=False)
-@click.option("-b", "--board", default="qemu_x86", show_default=True, help="Any target.")
 @click.option(
-    "-i", "--input", "inputs", multiple=True, metavar="FILE.npy", help="One each, in order."
+    "-b",
+    "--board",
+    default="qemu_x86",
+    metavar="TARGET",
+    show_default=True,
+    help="A board or port.",
 )
-@click.option("-o", "--output", "outputs", multiple=True, type=_NEW_FILE, help="Likewise, to save.")
+@click.option(
+    "-i",
+    "--input",
+    "inputs",
+    multiple=True,
+    metavar="FILE.npy",
+    help="An input. Repeat it for each.",
+)
+@click.option(
+    "-o",
+    "--output",
+    "outputs",
+    multiple=True,
+    type=_NEW_FILE,
+    help="Save an output as .npy. Repeat it for each.",
+)
 @click.option("--profile", is_flag=True, help="Print each layer's time.")
 @click.option("--csv", type=_NEW_FILE, help="Save the profile for a spreadsheet.")
 @click.option("--chrome-trace", type=_NEW_FILE, help="Save the profile for Perfetto.")
@@ -47,7 +67,8 @@ def run(
 ) -> None:
     """Run MODEL, a .tflite file or an exported model, and print its outputs.
 
-    With no MODEL, it runs the one in the board's flash. With no --input, every input is zero.
+    With no MODEL, it runs the one in the board's flash. With no --input, each input stands for
+    zero: it is filled with its zero point.
     """
     arrays = [_read(path) for path in inputs]
     with connect(
@@ -57,13 +78,14 @@ def run(
         if outputs and len(outputs) != len(loaded.outputs):
             raise click.UsageError(f"give --output {len(loaded.outputs)} times, or not at all.")
         if not inputs:
-            note("No --input was given, so every input is zero.")
+            note("No --input was given, so every input stands for zero.")
             arrays = [_zeros(info) for info in loaded.inputs]
         loaded(*arrays)
         results = [loaded.get_output(i) for i in range(len(loaded.outputs))]
         rows = loaded.profile() if profile or csv or chrome_trace else None
         if export:
             loaded.export(export)
+            note(f"Exported to {printable(str(export))}")
 
     for path, result in zip(outputs, results, strict=False):
         with path.open("wb") as file:

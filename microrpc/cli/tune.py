@@ -29,7 +29,7 @@ _LONGEST_REASON = 200
     "-s", "--space", multiple=True, required=True, metavar="NAME=A,B,...", help="A macro's values."
 )
 @click.option(
-    "-t", "--target", "targets", multiple=True, required=True, help="A board or port. Repeatable."
+    "-b", "--board", "targets", multiple=True, required=True, metavar="TARGET", help="Repeatable."
 )
 @click.option(
     "--expect",
@@ -80,7 +80,7 @@ def tune(
     stands for each integer from 1 to 8.
 
     \b
-    microrpc tune sum.c sum x.npy 256 -s STEP=1,2,4 -t qemu_x86 --expect return=42
+    microrpc tune sum.c sum x.npy 256 -s STEP=1,2,4 -b qemu_x86 --expect return=42
     """
     logging.basicConfig(format="microrpc: warning: %(message)s", handlers=[_Notes()])
     macros = (macro.partition("=") for macro in define)

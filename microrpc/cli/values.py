@@ -1,12 +1,14 @@
-"""How `call` and `tune` read a value from the command line."""
+"""How the commands read a value from the command line, and give one as JSON."""
 
 import json
+import math
 import re
 from tokenize import TokenError
 
 import click
 import numpy as np
 
+from microrpc.module.values import Value
 from microrpc.session.dtypes import Array
 
 UNREADABLE = (ValueError, MemoryError, EOFError, RecursionError, SyntaxError, TokenError)
@@ -39,3 +41,15 @@ def refuse_option(text: str) -> None:
     """Click lets unknown options through for these commands, since -3 looks like one."""
     if re.match("--?[a-zA-Z]", text):
         raise click.NoSuchOption(text) from None
+
+
+def for_json(value: object) -> object:
+    if isinstance(value, list):
+        return [for_json(item) for item in value]
+    if isinstance(value, complex):
+        return for_json([value.real, value.imag])
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    if isinstance(value, Value):  # a pointer or a struct, which stays on the device
+        return repr(value)
+    return value.hex() if isinstance(value, bytes) else value

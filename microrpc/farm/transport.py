@@ -43,7 +43,7 @@ class FarmTransport(Transport):
         self.name = printable(target)
         self._order = Order(parse_target(target), _new_owner(), timeout, baudrate, dtr, rts)
         if importlib.util.find_spec("labgrid") is None:
-            raise ConnectError(f"a farm needs the extra microrpc[farm]. {install_extra('farm')}")
+            raise ConnectError(f"a farm needs microrpc[farm]. {install_extra('farm')}")
         self._unread = b""
         self._stream: Stream | ThreadedPipes | None = None
         self._stderr = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115  (closed with us)

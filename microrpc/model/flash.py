@@ -62,7 +62,7 @@ def read_manifest(remote: Remote) -> Manifest:
     if ".model" not in remote.signatures:
         raise ModelError(
             f"the firmware on {remote.info.board} has no model. Give load_model a path, or put one"
-            " in flash: make flash MODEL=..."
+            " in flash: microrpc flash BOARD --model FILE"
         )
     where = f"the model in the flash of {remote.info.board}"
     read, step, packed = Function(remote, ".model"), remote.longest_bytes_result, b""

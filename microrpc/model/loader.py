@@ -98,7 +98,7 @@ def _too_large(remote: Remote, manifest: Manifest, what: str, size: int) -> Mode
     if arena + size <= total:
         advice = "Free tensors, modules or other models; it needs its memory in two pieces."
     elif arena <= total:
-        advice = "In flash it needs the arena alone: make flash MODEL=..."
+        advice = "In flash it needs the arena alone: microrpc flash BOARD --model FILE"
     else:
         advice = "It needs a board with more RAM."
     return ModelTooLarge(

@@ -3,7 +3,9 @@
 import csv
 import dataclasses
 import json
-from collections.abc import Sequence
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import overload
@@ -16,6 +18,8 @@ from microrpc.toolchain.options import PathLike
 Shapes = tuple[tuple[int, ...], ...]
 
 _NAME_WIDTH = 24
+_TEXT_COLUMNS = ("op", "name", "input", "output", "kernel", "device")
+_LEAST_NEEDED = ("device", "kernel", "const B", "input", "name", "arena B", "MACs")
 
 
 @dataclass(frozen=True)
@@ -62,22 +66,43 @@ class Profile(Sequence[Row]):
         return sum(row.ticks for row in self._rows)
 
     def __repr__(self) -> str:
-        """The table."""
-        titles = ["#", "op", "name", "input", "output", self.unit, "share", "MACs", "arena B"]
-        lines = [[*titles, "const B", "kernel", "device"]]
-        for row in self._rows:
-            text = [row.index, row.op, short(printable(row.name), _NAME_WIDTH)]
-            shapes = [_shapes(row.input_shapes[:1]), _shapes(row.output_shapes)]
-            sizes = [f"{size:,}" for size in (row.macs, row.arena_bytes, row.constant_bytes)]
-            times = [format_ticks(row.ticks), f"{row.share:.1%}"]
-            lines.append([*map(str, text), *shapes, *times, *sizes, row.kernel, row.device])
-        sizes = [
-            f"{sum(row.macs for row in self._rows):,}",
-            f"{max((row.arena_bytes for row in self._rows), default=0):,}",
-            f"{sum(row.constant_bytes for row in self._rows):,}",
-        ]
-        lines.append(["", "total", "", "", "", format_ticks(self.ticks), "", *sizes, "", ""])
-        return _table(lines, numeric=(0, 5, 6, 7, 8, 9))
+        """The table. On a terminal, columns give way until it fits."""
+        columns = self._columns()
+        width = shutil.get_terminal_size().columns if sys.stdout and sys.stdout.isatty() else None
+        for title in _LEAST_NEEDED:
+            if width is None or max(map(len, _lay_out(columns))) <= width:
+                break
+            if title != "kernel" or not any(map(_is_users, columns["kernel"][:-1])):
+                del columns[title]
+        lines = _lay_out(columns)
+        if "device" not in columns:
+            lines += [f"On {row.device}" for row in self._rows[:1]]
+        return "\n".join(lines)
+
+    def _columns(self) -> dict[str, list[str]]:
+        """By title, a cell for each row and then one for the total."""
+        rows = self._rows
+
+        def texts(cells: Iterable[object], total: str = "") -> list[str]:
+            return [*(_one_line(str(cell)) for cell in cells), total]
+
+        def sizes(cells: list[int], total: Callable[[list[int]], int]) -> list[str]:
+            return [f"{cell:,}" for cell in (*cells, total([0, *cells]))]
+
+        return {
+            "#": texts(row.index for row in rows),
+            "op": texts((row.op for row in rows), "total"),
+            "name": texts(short(_one_line(row.name), _NAME_WIDTH) for row in rows),
+            "input": texts(_shapes(row.input_shapes[:1]) for row in rows),
+            "output": texts(_shapes(row.output_shapes) for row in rows),
+            self.unit: texts((format_ticks(row.ticks) for row in rows), format_ticks(self.ticks)),
+            "share": texts(f"{row.share:.1%}" for row in rows),
+            "MACs": sizes([row.macs for row in rows], sum),
+            "arena B": sizes([row.arena_bytes for row in rows], max),
+            "const B": sizes([row.constant_bytes for row in rows], sum),
+            "kernel": texts(row.kernel for row in rows),
+            "device": texts(row.device for row in rows),
+        }
 
     def save_csv(self, path: PathLike) -> None:
         """In UTF-8, with a byte order mark only if a name needs it to be read as such."""
@@ -119,17 +144,22 @@ def _cell(value: object) -> object:
     if not isinstance(value, str):
         return value
     # A spreadsheet would take these for a formula, after a semicolon too if it splits there.
-    parts = printable(value).replace("\t", "\\t").split(";")
+    parts = _one_line(value).split(";")
     return ";".join("'" * part.lstrip(' "').startswith(tuple("=+-@")) + part for part in parts)
 
 
-def _table(lines: list[list[str]], numeric: Sequence[int]) -> str:
-    cells = [[printable(cell).replace("\t", "\\t") for cell in line] for line in lines]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell.rjust(width) if column in numeric else cell.ljust(width)
-            for column, (cell, width) in enumerate(zip(line, widths, strict=True))
-        ).rstrip()
-        for line in cells
-    )
+def _one_line(text: str) -> str:
+    return printable(text).replace("\t", "\\t")
+
+
+def _is_users(kernel: str) -> bool:
+    return kernel != "none" and not kernel.startswith("mrpc_")
+
+
+def _lay_out(columns: dict[str, list[str]]) -> list[str]:
+    padded = []
+    for title, cells in columns.items():
+        width = max(map(len, [title, *cells]))
+        pad = str.ljust if title in _TEXT_COLUMNS else str.rjust
+        padded.append([pad(cell, width) for cell in (title, *cells)])
+    return ["  ".join(line).rstrip() for line in zip(*padded, strict=True)]

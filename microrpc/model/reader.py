@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from microrpc.errors import ModelError
+from microrpc.extras import install_extra
 from microrpc.model.graph import TYPES, Graph, Layer, Operand, short
 from microrpc.session.dtypes import Array
-from microrpc.toolchain.tools import install_extra
 
 try:
     import tflite
     from flatbuffers import flexbuffers
 except ImportError as missing:
     raise ModelError(
-        f"reading a .tflite file needs the model extra. {install_extra('model')}"
+        f"reading a .tflite file needs microrpc[model]. {install_extra('model')}"
     ) from missing
 
 MAX_LAYERS = 4096

@@ -164,7 +164,7 @@ def _x86() -> Compiler:
         flags = ("-m32", "-march=pentium4", "-mfpmath=sse", "-ffreestanding", *plain)
         link_flags = ("-no-pie", "-static", "-nostdlib", "-Wl,--build-id=none")
         return Compiler((gcc, *flags), abi, arch, link_flags, libc_flags=None)
-    raise BuildError(f"building for x86 needs the x86 extra. {install_extra('x86')}")
+    raise BuildError(f"building for x86 needs microrpc[x86]. {install_extra('x86')}")
 
 
 def _find_zig() -> str | None:

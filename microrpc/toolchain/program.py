@@ -65,7 +65,7 @@ class _Unit:
 
 def compile_program(compiler: Compiler, sources: Sources, in_flash: bool) -> Program:
     if compiler.libc_flags is None:
-        raise BuildError(f"building your own C for x86 needs the x86 extra. {install_extra('x86')}")
+        raise BuildError(f"building your own C for x86 needs microrpc[x86]. {install_extra('x86')}")
     return _Builder(compiler, sources, in_flash).build()
 
 

@@ -44,7 +44,7 @@ def find_runner(runner: str) -> list[str]:
         return [sys.executable, "-m", "pyocd"]
     if found := shutil.which("pyocd"):
         return [found]
-    raise ConnectError(f"flashing through pyOCD needs the flash extra. {install_extra('flash')}")
+    raise ConnectError(f"flashing through pyOCD needs microrpc[flash]. {install_extra('flash')}")
 
 
 def program(board: Board, elf: Path, runner: str, probe: str | None, gdb_server: str) -> None:

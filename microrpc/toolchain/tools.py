@@ -3,7 +3,6 @@
 import shutil
 
 from microrpc.errors import BuildError, MicroRPCError
-from microrpc.extras import install_extra as install_extra
 
 ON_DEBIAN = " On Debian or Ubuntu: "
 

@@ -65,6 +65,17 @@ def test_names_stay_text_in_c_and_in_every_form_of_a_profile(native, tmp_path):
         assert before["ts"] + before["dur"] == pytest.approx(after["ts"])
 
 
+def test_the_table_fits_a_terminal_and_still_names_the_device(native, monkeypatch):
+    profile = native.load_model(STRIPES).profile(IMAGE)
+    monkeypatch.setenv("COLUMNS", "80")
+    assert "mrpc_conv_int8" in str(profile)
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    lines = str(profile).splitlines()
+    assert max(map(len, lines)) <= 80
+    assert "CONV_2D" in lines[1]
+    assert lines[-1] == f"On {native.cpu(0)}"
+
+
 def test_a_trace_names_the_first_layer_that_differs(native):
     trace = native.load_model(STRIPES).trace(IMAGE)
     expected = reference(STRIPES, [IMAGE])

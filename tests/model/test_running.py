@@ -59,7 +59,7 @@ def test_mistakes_are_refused_before_anything_is_sent(native, two_by_two):
         (TypeError, "quantize", lambda: stripes(IMAGE.astype("float32"))),
         (TypeError, "int8, but got uint8", lambda: stripes(IMAGE.view("uint8"))),
         (TypeError, "path", lambda: native.load_model(b"TFL3")),
-        (microrpc.ModelError, "has no model.*MODEL=", native.load_model),
+        (microrpc.ModelError, "has no model.*--model", native.load_model),
     ]:
         with pytest.raises(error, match=message):
             mistake()

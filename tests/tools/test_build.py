@@ -215,7 +215,7 @@ def test_without_zig_the_hosts_gcc_builds_for_x86_or_the_extra_is_named(monkeypa
         with microrpc.connect("qemu_x86") as session:
             assert_works(session)
     monkeypatch.setenv("PATH", "")
-    with pytest.raises(microrpc.BuildError, match=r'x86 extra.*pip install .*"ziglang=='):
+    with pytest.raises(microrpc.BuildError, match=r'microrpc\[x86\].*pip install .*"ziglang=='):
         microrpc.build("qemu_x86")
 
 

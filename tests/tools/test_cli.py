@@ -124,7 +124,7 @@ def test_doctor_has_a_row_for_each_extra(monkeypatch):
     without = rows()
     for extra, package in [("x86", "ziglang"), ("model", "tflite"), ("farm", "labgrid")]:
         assert re.fullmatch(
-            rf'warning: .* {extra} extra.*pip install .*"{package}.*"', without[package]
+            rf'warning: .* microrpc\[{extra}\].*pip install .*"{package}.*"', without[package]
         )
 
 

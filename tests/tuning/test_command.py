@@ -20,7 +20,7 @@ from tests.helpers import ROOT, alive, descendants, eventually, run
 from tests.tuning.helpers import SOURCE, X, lines
 
 TWICE = ["tune", SOURCE, "twice", "[1,2,3,4]", "int32[4]", "4", "--expect=1=[2,4,6,8]"]
-NATIVE = [*TWICE, "-t", "native"]
+NATIVE = [*TWICE, "-b", "native"]
 
 
 def test_the_table_ends_with_flags_to_paste_and_shows_text_as_it_is():
@@ -34,7 +34,7 @@ def test_the_table_ends_with_flags_to_paste_and_shows_text_as_it_is():
 def test_json_has_every_trial_and_macro_values_keep_their_spelling(tmp_path):
     np.save(tmp_path / "x.npy", -X)
     arguments = [tmp_path / "x.npy", "[0,0,0,0]", "0x4", "--expect", "1=[-2,-4,-6,-8]"]
-    options = ["-t", "native", "-s", "WORK=010,1.50", "-s", "N=-1..-1", "--expect=return=1"]
+    options = ["-b", "native", "-s", "WORK=010,1.50", "-s", "N=-1..-1", "--expect=return=1"]
     said = json.loads(run(*TWICE[:3], *arguments, *options, "--json"))
     assert said["complete"]
     assert said["best"] == said["trials"][0]["flags"]
