@@ -3,6 +3,7 @@ import pytest
 pytest.register_assert_rewrite("tests.helpers")
 
 import microrpc  # noqa: E402
+from microrpc.session.remote import _remotes  # noqa: E402
 from microrpc.toolchain.paths import cache_folder  # noqa: E402
 from tests.helpers import firmware, run  # noqa: E402
 
@@ -30,11 +31,12 @@ def mcu_options():
     return {"firmware": firmware, "timeout": 20}
 
 
-@pytest.fixture(scope="module")
-def mcu(mcu, mcu_target):
-    """Closed after each file, since some tests count open sessions and child processes."""
-    with mcu:
-        yield mcu
+@pytest.fixture(scope="module", autouse=True)
+def _no_session_outlives_its_file():
+    """Some tests count sessions and processes, and `mcu` stays open even after a skip."""
+    yield
+    for remote in list(_remotes):
+        remote.close()
 
 
 @pytest.fixture
