@@ -142,6 +142,12 @@ class Equivalent:
     def opcode(self, kind):
         return append(self.root.operatorCodes, encode_kind(kind, custom=False))
 
+    def integers(self, values):
+        """Add a constant of int32, and return its index."""
+        buffer = append(self.root.buffers, table("Buffer", data=values.flatten().view(np.uint8)))
+        tensor = table("Tensor", shape=values.shape, type=schema.TensorType.INT32, buffer=buffer)
+        return append(self.tensors, tensor)
+
     def convert(self, kind, index, **changes):
         """Insert an operator that makes a changed copy of a tensor, and return the copy's index."""
         tensor = copy.copy(self.tensors[index])
@@ -183,13 +189,21 @@ class Equivalent:
         columns = [self.root.buffers[self.tensors[i].buffer].data.view(np.int32) for i in bounds]
         elements = np.arange(np.prod(shape), dtype=np.int32)
         chosen = elements.reshape(shape)[numpy_index(zip(*columns, strict=True), masks)]
-        buffer = append(self.root.buffers, table("Buffer", data=chosen.flatten().view(np.uint8)))
-        tensor = table("Tensor", shape=chosen.shape, type=schema.TensorType.INT32, buffer=buffer)
         flat = self.convert("RESHAPE", source, shape=elements.shape)
-        op.inputs = [flat, append(self.tensors, tensor)]
+        op.inputs = [flat, self.integers(chosen)]
         op.opcodeIndex = self.opcode("GATHER")
         op.builtinOptionsType = schema.BuiltinOptions.GatherOptions
         op.builtinOptions = table("GatherOptions")
+
+    def space_to_batch_nd(self, op):
+        """It pads with whatever its arena held, so a PAD goes first."""
+        source, _, listed = op.inputs
+        shape = np.array(shape_of(self.tensors[source]))
+        given = self.root.buffers[self.tensors[listed].buffer].data.view(np.int32).reshape(-1, 2)
+        margins = np.pad(given, [(1, len(shape) - 1 - len(given)), (0, 0)])
+        op.inputs[0] = self.convert("PAD", source, shape=(shape + margins.sum(1)).tolist())
+        self.graph.operators[-1].inputs.append(self.integers(margins))
+        op.inputs[2] = self.integers(0 * given)
 
     def tflite_detection_postprocess(self, op):
         """It takes floats only, and its fast suppression misplaces results.

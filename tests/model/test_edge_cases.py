@@ -88,9 +88,8 @@ def test_a_users_kernel_is_not_given_a_shape_that_is_a_guess(load):
         load(model, ops={"ABS": microrpc.Kernel(FOLDER / "kernels.c", "absolute")})
 
 
-@pytest.mark.parametrize("kind", [("float32",), ("int8", 0.1, 0)], ids=["float32", "int8"])
+@pytest.mark.parametrize("kind", [("float32",), ("int8", 0.1, -7)], ids=["float32", "int8"])
 def test_space_goes_to_batch_and_back_as_in_the_interpreter(load, kind):
-    """It pads with 0 whatever the zero point, so the next test has the other zero points."""
     model = Model()
     for shape, block, margins in [
         ([1, 13, 11, 3], [2, 2], [[2, 3], [2, 3]]),
