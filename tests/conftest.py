@@ -20,6 +20,17 @@ def pytest_collection_modifyitems(items):
             item.add_marker("board")
 
 
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_teardown(item, nextitem):
+    """No session outlives its file, since some tests count sessions and child processes."""
+    try:
+        return (yield)
+    finally:
+        if nextitem and nextitem.path != item.path:
+            for remote in list(_remotes):
+                remote.close()
+
+
 @pytest.fixture(scope="session")
 def board(mcu_target):
     return mcu_target
@@ -29,14 +40,6 @@ def board(mcu_target):
 def mcu_options():
     """Firmware with the tests' own functions."""
     return {"firmware": firmware, "timeout": 20}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _no_session_outlives_its_file():
-    """Some tests count sessions and processes, and `mcu` stays open even after a skip."""
-    yield
-    for remote in list(_remotes):
-        remote.close()
 
 
 @pytest.fixture

@@ -53,6 +53,8 @@ class Ledger:
 
         Leftovers cannot just be freed around it: a fixture's struct may point into them by now.
         """
+        if self._remote.closed:  # between two tests, by a thread or a hook
+            return False
         held = self._fixtures_blocks()
         if not held:
             with self._remote.lock:

@@ -22,6 +22,24 @@ def test_each_test_has_empty_memory_on_a_board_that_boots_once(project):
     project.run("--board=native", "--board=qemu_x86").assert_passed(8)
 
 
+def test_a_session_that_is_closed_between_two_tests_is_opened_again(project):
+    project.write(
+        "test_a.py",
+        """
+        class Closer:
+            def pytest_runtest_logfinish(self):
+                self.session.close()
+
+        @pytest.mark.parametrize("n", [1, 2])
+        def test(mcu, n, request):
+            assert mcu.get_function("count")() == 1
+            request.config.pluginmanager.register(closer := Closer())
+            closer.session = mcu
+        """,
+    )
+    project.run("--board=native").assert_passed(2)
+
+
 def test_a_wider_fixture_keeps_its_module_until_a_test_costs_it_that(project):
     project.write(
         "test_a.py",
