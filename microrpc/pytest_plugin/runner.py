@@ -104,6 +104,7 @@ class Runner:
         def announce() -> None:
             if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
                 terminal.write_line(f"waiting for {printable(target)}, which another pytest has")
+                terminal.flush()  # a CI job's log is no terminal
 
         if is_shared(target):
             self._claim.take(target, announce)
