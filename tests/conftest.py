@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("tests.helpers")
@@ -11,6 +13,12 @@ from tests.helpers import firmware, run  # noqa: E402
 def pytest_addoption(pluginmanager):
     if not pluginmanager.has_plugin("microrpc"):
         raise pytest.UsageError("microrpc's plugin is not installed. Run: sh scripts/setup.sh dev")
+
+
+def pytest_configure():
+    """A script's background job starts with SIGINT ignored, and some tests press Ctrl-C."""
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)

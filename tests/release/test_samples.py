@@ -112,12 +112,14 @@ def test_a_recorded_exchange_replays():
     for frame in frames[">"]:
         rig.receive(b"\0" + frame + b"\0")
         replayed += [decode(answer.strip(b"\0")) for answer in FRAME.findall(rig.poll())]
-    # The description has addresses in it, and it may grow, as the list of features may.
+    # The description has addresses in it, whose lengths vary. It may grow, as the features may.
     requests = map(decode, frames[">"])
     varies = {tag for kind, tag, body in requests if (kind, body[:1]) == (m.READ, DESCRIPTION)}
     for (kind, tag, body), now in zip(map(decode, frames["<"]), replayed, strict=True):
-        assert now[:2] == (kind, tag)
-        assert now[2] == body or kind == m.WELCOME or tag in varies
+        assert now[1] == tag
+        if tag not in varies:
+            assert now[0] == kind
+            assert now[2] == body or kind == m.WELCOME
 
 
 def test_firmware_that_is_already_flashed_does_all_that_it_did():
