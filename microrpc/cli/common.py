@@ -14,6 +14,12 @@ from microrpc.targets import connect
 
 Command = Callable[..., Any]
 
+baudrate_option = click.option(
+    "--baudrate", default=115200, show_default=True, help="The line's speed."
+)
+timeout_option = click.option(
+    "--timeout", default=5.0, show_default=True, help="Seconds of silence to allow."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
 
@@ -21,8 +27,8 @@ def with_session(command: Command) -> Command:
     """Give a command a TARGET and the options of `connect`, and call it with the open session."""
 
     @click.argument("target")
-    @click.option("--baudrate", default=115200, show_default=True, help="The line's speed.")
-    @click.option("--timeout", default=5.0, show_default=True, help="Seconds of silence to allow.")
+    @baudrate_option
+    @timeout_option
     @functools.wraps(command)
     def connected(target: str, baudrate: int, timeout: float, **options: object) -> object:
         with connect(target, baudrate=baudrate, timeout=timeout, on_log=note) as session:

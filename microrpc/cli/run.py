@@ -2,13 +2,12 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from tokenize import TokenError
 
 import click
 import numpy as np
 
-from microrpc.cli.common import json_option, note, print_json
-from microrpc.cli.values import for_json, load_array
+from microrpc.cli.common import baudrate_option, json_option, note, print_json, timeout_option
+from microrpc.cli.values import UNREADABLE, for_json, load_array
 from microrpc.model.tensor_info import TensorInfo
 from microrpc.session.dtypes import Array
 from microrpc.targets import connect
@@ -47,8 +46,8 @@ _NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 @click.option("--csv", type=_NEW_FILE, help="Save the profile for a spreadsheet.")
 @click.option("--chrome-trace", type=_NEW_FILE, help="Save the profile for Perfetto.")
 @click.option("--export", type=_NEW_FILE, help="Save the model as an archive of C.")
-@click.option("--baudrate", default=115200, show_default=True, help="The line's speed.")
-@click.option("--timeout", default=5.0, show_default=True, help="Seconds of silence to allow.")
+@baudrate_option
+@timeout_option
 @click.option("--call-timeout", default=60.0, show_default=True, help="Seconds that it may run.")
 @json_option
 def run(
@@ -110,7 +109,7 @@ def run(
 def _read(path: str) -> Array:
     try:
         return load_array(path)
-    except (ValueError, EOFError, SyntaxError, TokenError, RecursionError):
+    except UNREADABLE:
         raise click.UsageError(f"cannot read {path!r} as a .npy file.") from None
 
 

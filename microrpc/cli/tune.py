@@ -8,7 +8,14 @@ from typing import Any
 
 import click
 
-from microrpc.cli.common import json_option, note, print_json, print_table
+from microrpc.cli.common import (
+    baudrate_option,
+    json_option,
+    note,
+    print_json,
+    print_table,
+    timeout_option,
+)
 from microrpc.cli.values import UNREADABLE, read_value, refuse_option
 from microrpc.session.timing import format_ticks
 from microrpc.text import printable
@@ -49,8 +56,8 @@ _LONGEST_REASON = 200
 @click.option("-D", "--define", multiple=True, metavar="NAME[=VALUE]", help="A fixed macro.")
 @click.option("--cflag", "cflags", multiple=True, metavar="FLAG", help="A compiler flag.")
 @click.option("--heap", type=int, help="Bytes for malloc.")
-@click.option("--baudrate", default=115200, show_default=True, help="The line's speed.")
-@click.option("--timeout", default=5.0, show_default=True, help="Seconds of silence to allow.")
+@baudrate_option
+@timeout_option
 @click.option(
     "--top",
     type=click.IntRange(1),

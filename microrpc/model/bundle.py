@@ -1,20 +1,17 @@
 """A compiled model: its manifest and all of its C, as an archive or as a folder to compile."""
 
 import contextlib
-import hashlib
 import os
 import re
-import tempfile
 import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from microrpc.errors import BuildError, ModelError
+from microrpc.errors import ModelError
 from microrpc.model.files import MAX_FILE_SIZE
 from microrpc.model.manifest import MAX_MANIFEST_SIZE, Manifest
-from microrpc.toolchain.cache import digest
-from microrpc.toolchain.paths import cache_folder
+from microrpc.toolchain.cache import store_files
 
 MANIFEST = "manifest.json"
 _MOST_FILES = 4096
@@ -85,20 +82,8 @@ class Bundle:
         return cls(manifest, files)
 
     def unpack(self) -> Path:
-        """A folder in the cache that holds the files. Its name follows from their content."""
-        contents = {name: hashlib.sha256(data).hexdigest() for name, data in self.files.items()}
-        folder = cache_folder() / "models" / digest(contents)
-        try:
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-                for name, data in self.files.items():
-                    if not (path := folder / name).exists():
-                        path.parent.mkdir(parents=True, exist_ok=True)
-                        Path(scratch, "file").write_bytes(data)
-                        os.replace(Path(scratch, "file"), path)
-        except OSError as error:
-            raise BuildError(f"cannot write the model's C to {folder}: {error}") from error
-        return folder
+        """A folder in the cache that holds the files."""
+        return store_files("models", self.files)
 
 
 def _read(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:

@@ -112,6 +112,17 @@ def store_text(text: str, suffix: str) -> Path:
     return path
 
 
+def store_files(kind: str, files: dict[str, bytes]) -> Path:
+    """A folder that holds these files, at their relative paths, named by their content."""
+    contents = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+    folder = f"{kind}/{digest(contents)}"
+    for name, data in files.items():
+        inside, _, file = f"{folder}/{name}".rpartition("/")
+        if not (path := _folder(inside) / file).exists():
+            _write(path, data)
+    return _folder(folder)
+
+
 def write_beside(image: Path, suffix: str, data: bytes) -> None:
     _write(image.with_suffix(suffix), data)
 
