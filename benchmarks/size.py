@@ -8,7 +8,7 @@ from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
 from benchmarks.report import Report
-from microrpc.toolchain.paths import FIRMWARE
+from microrpc.paths import FIRMWARE
 
 COMPILE = [
     *("arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mthumb", "-Os", "-std=c99"),

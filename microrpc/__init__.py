@@ -59,35 +59,34 @@ __all__ = [
 
 # Loaded on first use, so that importing the package does not cost an import of NumPy.
 _HOMES = {
-    "Device": "session.device",
-    "Firmware": "toolchain.firmware",
-    "Function": "session.function",
+    "Device": "device.device",
+    "Firmware": "firmware",
+    "Function": "program.function",
     "Kernel": "model.custom",
     "Model": "model.model",
-    "Module": "module.module",
-    "Session": "session.session",
-    "Tensor": "session.tensor",
-    "Timing": "session.timing",
+    "Module": "program.module",
+    "Session": "session",
+    "Tensor": "device.tensor",
+    "Timing": "timing",
     "Trial": "tuning.trial",
-    "build": "images",
+    "build": "firmware",
     "connect": "targets",
-    "device_name": "session.device_types",
+    "device_name": "device.device_types",
     "tune": "tuning.tuner",
 }
 
 if TYPE_CHECKING:
-    from microrpc.images import build
+    from microrpc.device.device import Device
+    from microrpc.device.device_types import device_name
+    from microrpc.device.tensor import Tensor
+    from microrpc.firmware import Firmware, build
     from microrpc.model.custom import Kernel
     from microrpc.model.model import Model
-    from microrpc.module.module import Module
-    from microrpc.session.device import Device
-    from microrpc.session.device_types import device_name
-    from microrpc.session.function import Function
-    from microrpc.session.session import Session
-    from microrpc.session.tensor import Tensor
-    from microrpc.session.timing import Timing
+    from microrpc.program.function import Function
+    from microrpc.program.module import Module
+    from microrpc.session import Session
     from microrpc.targets import connect
-    from microrpc.toolchain.firmware import Firmware
+    from microrpc.timing import Timing
     from microrpc.tuning.trial import Trial
     from microrpc.tuning.tuner import tune
 else:

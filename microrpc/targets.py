@@ -9,18 +9,17 @@ import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from microrpc.boards import board_names, find_board, is_board
+from microrpc.device.faults import Locate, Place
+from microrpc.device.link import Link, Settings
 from microrpc.errors import ConnectError
 from microrpc.farm.request import SCHEME as FARM_SCHEME
-from microrpc.images import build
+from microrpc.firmware import Firmware, build
 from microrpc.options import check_at_least, check_seconds
 from microrpc.protocol.messages import MAX_PACKET_SIZE, MIN_PACKET_SIZE
-from microrpc.session.faults import Locate, Place
-from microrpc.session.link import Link, Settings
-from microrpc.session.session import Session
+from microrpc.session import Session
 from microrpc.text import printable, suggest
-from microrpc.toolchain.boards import board_names, find_board, is_board
 from microrpc.toolchain.cache import find_build
-from microrpc.toolchain.firmware import Firmware
 from microrpc.toolchain.options import PathLike
 from microrpc.transport.base import Transport
 from microrpc.transport.process import ProcessTransport
@@ -95,14 +94,14 @@ def _image(firmware: PathLike | Firmware | None) -> tuple[Path | None, str | Non
         return None, None
     if isinstance(firmware, Firmware):
         return firmware.elf, firmware.build_id
-    from microrpc.toolchain.elf import read_build_id  # pyelftools is slow to import
+    from microrpc.elf.file import read_build_id  # pyelftools is slow to import
 
     return Path(firmware).absolute(), read_build_id(Path(firmware))
 
 
 def _find_image(named: Path | None, named_id: str | None, running_id: str) -> Locate | None:
     """The image that the caller named, unless it is not what runs; or else the cache's."""
-    from microrpc.toolchain.lines import locate
+    from microrpc.elf.lines import locate
 
     elf = named if named and named_id in (None, running_id) else find_build(running_id)
     if elf is None:
@@ -141,7 +140,7 @@ def _open(
         board = find_board(target)
         if board.is_emulated_as(name):
             return _open(build(target), settings, dtr, rts)
-        from microrpc.toolchain.plugged import find_port
+        from microrpc.launch.plugged import find_port
 
         name = find_port(board, settings.timeout).name
     with _connecting_to(name):

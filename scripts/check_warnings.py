@@ -4,11 +4,11 @@ import subprocess
 import tempfile
 
 import microrpc
-from microrpc.toolchain.boards import board_names, find_board
+from microrpc.boards import board_names, find_board
+from microrpc.paths import FIRMWARE
 from microrpc.toolchain.cache import compile_object, store_text
 from microrpc.toolchain.compilers import Compiler, find_compiler
 from microrpc.toolchain.linker import RUNTIME_FLAGS
-from microrpc.toolchain.paths import FIRMWARE
 
 WARNINGS = ["-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-Wstrict-prototypes", "-Werror"]
 STRICT_C99 = ["-std=c99", "-pedantic", *WARNINGS, f"-I{FIRMWARE / 'include'}"]

@@ -5,8 +5,8 @@ import pytest
 pytest.register_assert_rewrite("tests.helpers")
 
 import microrpc  # noqa: E402
-from microrpc.session.remote import _remotes  # noqa: E402
-from microrpc.toolchain.paths import cache_folder  # noqa: E402
+from microrpc.device.remote import _remotes  # noqa: E402
+from microrpc.paths import cache_folder  # noqa: E402
 from tests.helpers import firmware, run  # noqa: E402
 
 

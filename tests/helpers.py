@@ -11,9 +11,9 @@ import numpy as np
 import psutil
 
 import microrpc
+from microrpc.paths import FIRMWARE
 from microrpc.toolchain.cache import compile_object, link_image
 from microrpc.toolchain.compilers import find_compiler
-from microrpc.toolchain.paths import FIRMWARE
 from tests.wire import Wire
 
 ROOT = Path(__file__).parent.parent
@@ -100,7 +100,7 @@ def run(*arguments, status=0, command=(sys.executable, "-m", "microrpc")):
     done = subprocess.run(
         [*command, *map(str, arguments)], capture_output=True, text=True, cwd=ROOT
     )
-    assert done.returncode == status, done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
     return done.stdout if status == 0 else done.stderr
 
 

@@ -10,9 +10,9 @@ import re
 import weakref
 from collections import deque
 
-from microrpc.session.link import Link, Settings
-from microrpc.session.session import Session
-from microrpc.toolchain.paths import FIRMWARE
+from microrpc.device.link import Link, Settings
+from microrpc.paths import FIRMWARE
+from microrpc.session import Session
 from microrpc.transport.base import Transport
 from tests.helpers import C_SOURCES, compile_for_host
 

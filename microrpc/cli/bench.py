@@ -11,7 +11,7 @@ import numpy as np
 from microrpc.cli.common import json_option, note, print_json, print_table, with_session
 from microrpc.cli.doctor import SLOW_CRC
 from microrpc.protocol.framing import crc_is_native
-from microrpc.session.session import Session
+from microrpc.session import Session
 
 _FIRST_SIZE = 2048
 _ROUND_TRIPS = 50

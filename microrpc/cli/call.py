@@ -8,10 +8,10 @@ import numpy as np
 
 from microrpc.cli.common import json_option, print_json, with_session
 from microrpc.cli.values import UNREADABLE, for_json, read_value, refuse_option
-from microrpc.session.dtypes import as_array
-from microrpc.session.session import Session
-from microrpc.session.signature import Parameter
-from microrpc.session.timing import Timing
+from microrpc.dtypes import as_array
+from microrpc.program.signature import Parameter
+from microrpc.session import Session
+from microrpc.timing import Timing
 
 _TRUTH = {"true": True, "false": False, "1": True, "0": False}
 

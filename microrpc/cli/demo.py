@@ -5,9 +5,9 @@ import time
 import click
 import numpy as np
 
+from microrpc.boards import find_board, is_board
 from microrpc.cli.common import note
 from microrpc.targets import connect
-from microrpc.toolchain.boards import find_board, is_board
 
 _MOST_VALUES = 50_000
 _LARGE_MEMORY = 32 << 20  # smaller boards have slower UARTs, and get a tenth as many

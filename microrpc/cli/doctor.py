@@ -12,15 +12,15 @@ from functools import partial
 import click
 
 from microrpc import __version__
+from microrpc.boards import RUNNERS, Board, board_names, find_board
 from microrpc.cli.common import json_option, print_json, print_table
 from microrpc.errors import MicroRPCError
 from microrpc.extras import TO_ADD, install_extra
+from microrpc.launch.runners import find_runner
+from microrpc.paths import cache_folder
 from microrpc.protocol.framing import crc_is_native
-from microrpc.toolchain.boards import RUNNERS, Board, board_names, find_board
 from microrpc.toolchain.compilers import find_compiler
-from microrpc.toolchain.paths import cache_folder
-from microrpc.toolchain.runners import find_runner
-from microrpc.toolchain.tools import ON_DEBIAN, find_tool
+from microrpc.tools import ON_DEBIAN, find_tool
 from microrpc.transport.serial_port import how_to_get_permission, port_names
 
 _FOR_THE_DEMO = ("x86 compiler", "qemu-system-i386")

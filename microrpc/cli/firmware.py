@@ -11,12 +11,12 @@ from typing import Any
 
 import click
 
+from microrpc.boards import find_board
 from microrpc.cli.common import Command, json_option, note, print_json
-from microrpc.images import build as build_firmware
-from microrpc.toolchain import emulator
-from microrpc.toolchain.boards import find_board
-from microrpc.toolchain.elf import read_footprint
-from microrpc.toolchain.firmware import Firmware
+from microrpc.elf.file import read_footprint
+from microrpc.firmware import Firmware
+from microrpc.firmware import build as build_firmware
+from microrpc.launch import emulator
 
 TCP_PORT = click.IntRange(0, 65535)
 

@@ -4,10 +4,10 @@ from dataclasses import asdict
 
 import click
 
+from microrpc.boards import board_names, find_board
 from microrpc.cli.common import json_option, print_json, print_table, with_session
-from microrpc.session.session import Session
+from microrpc.session import Session
 from microrpc.text import printable
-from microrpc.toolchain.boards import board_names, find_board
 from microrpc.transport.usb import serial_ports
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from microrpc.cli.common import baudrate_option, json_option, note, print_json, timeout_option
 from microrpc.cli.values import UNREADABLE, for_json, load_array
+from microrpc.dtypes import Array
 from microrpc.model.tensor_info import TensorInfo
-from microrpc.session.dtypes import Array
 from microrpc.targets import connect
 from microrpc.text import printable
 

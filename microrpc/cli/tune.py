@@ -17,8 +17,8 @@ from microrpc.cli.common import (
     timeout_option,
 )
 from microrpc.cli.values import UNREADABLE, read_value, refuse_option
-from microrpc.session.timing import format_ticks
 from microrpc.text import printable
+from microrpc.timing import format_ticks
 from microrpc.tuning import tuner
 from microrpc.tuning.space import MacroValue
 from microrpc.tuning.trial import Trial

@@ -8,8 +8,8 @@ from tokenize import TokenError
 import click
 import numpy as np
 
-from microrpc.module.values import Value
-from microrpc.session.dtypes import Array
+from microrpc.dtypes import Array
+from microrpc.program.values import Value
 
 UNREADABLE = (ValueError, MemoryError, EOFError, RecursionError, SyntaxError, TokenError)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from microrpc.session.dtypes import Array
+from microrpc.dtypes import Array
 
 WIDTH = 100
 _CTYPES = {"float32": "float", "float16": "uint16_t", "bool": "uint8_t"}

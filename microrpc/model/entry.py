@@ -4,12 +4,12 @@ import contextlib
 import struct
 from collections.abc import Iterator, Sequence
 
+from microrpc.device.link import broken_protocol
+from microrpc.device.remote import Remote
 from microrpc.errors import LinkError
+from microrpc.program.function import Function
+from microrpc.program.signature import Signature, Type
 from microrpc.protocol.job import Span
-from microrpc.session.function import Function
-from microrpc.session.link import broken_protocol
-from microrpc.session.remote import Remote
-from microrpc.session.signature import Signature, Type
 
 
 class Entry(Function):

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
+from microrpc.device.remote import Remote
 from microrpc.errors import BuildError, ModelError
 from microrpc.model import c_text
 from microrpc.model.bundle import Bundle
 from microrpc.model.compiler import OWN_PREFIX, open_model
 from microrpc.model.manifest import MAX_MANIFEST_SIZE, Manifest
-from microrpc.session.function import Function
-from microrpc.session.remote import Remote
+from microrpc.paths import FIRMWARE
+from microrpc.program.function import Function
 from microrpc.toolchain.compilers import Compiler
-from microrpc.toolchain.paths import FIRMWARE
 
 _LARGEST_PACKED = 1 << 20
 

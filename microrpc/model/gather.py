@@ -11,11 +11,11 @@ from microrpc.errors import BuildError
 from microrpc.model.bundle import is_plain_path
 from microrpc.model.c_text import user_symbol
 from microrpc.model.custom import Kernel
+from microrpc.paths import FIRMWARE
 from microrpc.text import printable, suggest
 from microrpc.toolchain.cache import compile_object
 from microrpc.toolchain.compilers import Compiler
 from microrpc.toolchain.options import Sources, c_string, is_c_name
-from microrpc.toolchain.paths import FIRMWARE
 
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n\0]+)[">]', re.MULTILINE)
 
@@ -101,7 +101,7 @@ def user_code(kernels: Collection[Kernel], compiler: Callable[[], Compiler]) -> 
 
 
 def _symbols(options: Sequence[Sources], compiler: Compiler) -> list[str]:
-    from microrpc.toolchain.elf import defined_symbols  # pyelftools is slow to import
+    from microrpc.elf.file import defined_symbols  # pyelftools is slow to import
 
     units = [(path, sources.flags(compiler, path)) for sources in options for path in sources.files]
     objects = [compile_object(compiler, *unit).path for unit in units]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from microrpc.session.dtypes import Array, DType
+from microrpc.dtypes import Array, DType
 from microrpc.text import printable
 
 MAX_RANK = 6

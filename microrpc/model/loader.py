@@ -4,6 +4,9 @@ import os
 from functools import partial
 from pathlib import Path
 
+from microrpc.device.device import Device
+from microrpc.device.remote import Remote
+from microrpc.elf.c_types import THUNK_PREFIX
 from microrpc.errors import ModelError, OutOfMemory
 from microrpc.model.bundle import Bundle
 from microrpc.model.compiler import OWN_PREFIX, open_model
@@ -12,13 +15,10 @@ from microrpc.model.entry import Entry
 from microrpc.model.flash import read_manifest
 from microrpc.model.manifest import Manifest
 from microrpc.model.model import Model
-from microrpc.module.loader import first_site, load_compiled, measure_module, require_loader
-from microrpc.module.memory import Owner
-from microrpc.module.module import Module
-from microrpc.session.device import Device
-from microrpc.session.remote import Remote
+from microrpc.program.loader import first_site, load_compiled, measure_module, require_loader
+from microrpc.program.module import Module
+from microrpc.program.owner import Owner
 from microrpc.text import printable
-from microrpc.toolchain.c_types import THUNK_PREFIX
 from microrpc.toolchain.compiled import compile_sources
 from microrpc.toolchain.compilers import compiler_for
 from microrpc.toolchain.options import PathLike, Sources

@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from microrpc.device.stopwatch import Plan, Sample, undisturbed
+from microrpc.dtypes import Array, as_array, raw_bytes
 from microrpc.errors import ModelError, RemoteError
 from microrpc.model.compiler import Generator, prefix_for
 from microrpc.model.entry import Entry
@@ -16,13 +18,11 @@ from microrpc.model.manifest import Manifest
 from microrpc.model.profile import Profile, Row
 from microrpc.model.tensor_info import TensorInfo
 from microrpc.model.trace import Trace
-from microrpc.module.memory import Owner
-from microrpc.module.module import Module
+from microrpc.program.module import Module
+from microrpc.program.owner import Owner
 from microrpc.protocol.job import Job, Span
-from microrpc.session.dtypes import Array, as_array, raw_bytes
-from microrpc.session.stopwatch import Plan, Sample, undisturbed
-from microrpc.session.timing import Timing
 from microrpc.text import printable, suggest
+from microrpc.timing import Timing
 from microrpc.toolchain.options import PathLike
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import overload
 
 from microrpc.model.graph import short
-from microrpc.session.timing import format_ticks
 from microrpc.text import printable
+from microrpc.timing import format_ticks
 from microrpc.toolchain.options import PathLike
 
 Shapes = tuple[tuple[int, ...], ...]

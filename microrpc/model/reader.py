@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from microrpc.dtypes import Array
 from microrpc.errors import ModelError
 from microrpc.extras import install_extra
 from microrpc.model.graph import TYPES, Graph, Layer, Operand, short
-from microrpc.session.dtypes import Array
 
 try:
     import tflite

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from microrpc.dtypes import Array
 from microrpc.model.graph import Layer, Operand
-from microrpc.session.dtypes import Array
 
 FIX_SHAPES = "Convert the model with fixed input shapes, such as batch_size=1"
 

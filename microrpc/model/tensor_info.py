@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from microrpc.session.dtypes import Array, DType, as_array, describe
+from microrpc.dtypes import Array, DType, as_array, describe
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from microrpc.dtypes import Array
 from microrpc.model.graph import layer_label
 from microrpc.model.manifest import LayerEntry
-from microrpc.session.dtypes import Array
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from microrpc.pytest_plugin.benchmark import Benchmark
     from microrpc.pytest_plugin.runner import Runner
     from microrpc.pytest_plugin.summary import Summary
-    from microrpc.session.session import Session
+    from microrpc.session import Session
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock
 
+from microrpc.paths import cache_folder
 from microrpc.text import printable
 from microrpc.toolchain.cache import digest
-from microrpc.toolchain.paths import cache_folder
 
 VERSION = 1
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from microrpc.pytest_plugin.baseline import Cost, Key
 
 if TYPE_CHECKING:
-    from microrpc.session.function import Function
-    from microrpc.session.timing import Timing
+    from microrpc.program.function import Function
+    from microrpc.timing import Timing
 
 STACK_NOISE = 128
 """What an interrupt can add to a measured stack."""

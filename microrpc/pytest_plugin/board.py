@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from microrpc.errors import ConnectError, DeviceReset, MicroRPCError, PortBusy, VersionMismatch
+from microrpc.firmware import Firmware
 from microrpc.protocol.job import Job, Span
 from microrpc.protocol.messages import SPACE_DESCRIPTION
 from microrpc.pytest_plugin.claim import is_in_farm, is_shared, named_board
-from microrpc.session.session import Session
+from microrpc.session import Session
 from microrpc.targets import connect
-from microrpc.toolchain.firmware import Firmware
 
 _BUSY_SECONDS = 2  # a serial server may take a moment to see that its last client has gone
 _RETRY_INTERVAL = 0.1

@@ -10,11 +10,11 @@ from urllib.parse import urlsplit
 
 from filelock import FileLock, Timeout
 
+from microrpc.boards import Board, find_board, is_board
 from microrpc.errors import MicroRPCError
 from microrpc.farm.request import SCHEME
-from microrpc.toolchain.boards import Board, find_board, is_board
+from microrpc.paths import cache_folder
 from microrpc.toolchain.cache import digest
-from microrpc.toolchain.paths import cache_folder
 
 _QUIET_SECONDS = 2
 
@@ -45,7 +45,7 @@ def identity(target: str, run: str) -> str:
     if "://" in target:
         return _address(target)
 
-    from microrpc.toolchain.plugged import plugged_in
+    from microrpc.launch.plugged import plugged_in
     from microrpc.transport.usb import usb_port_at
 
     if board := named_board(target):

@@ -7,10 +7,10 @@ from fnmatch import fnmatchcase
 
 import pytest
 
+from microrpc.boards import EMULATED, board_names, is_board
 from microrpc.options import check_at_least
-from microrpc.session.session import Session
+from microrpc.session import Session
 from microrpc.text import suggest
-from microrpc.toolchain.boards import EMULATED, board_names, is_board
 
 _KEYS = ("boards", "exclude", "min_ram", "emulated")
 

@@ -5,8 +5,8 @@ import gc
 import weakref
 from collections.abc import Iterator
 
-from microrpc.session.allocator import Block
-from microrpc.session.session import Session
+from microrpc.device.allocator import Block
+from microrpc.session import Session
 
 
 class Ledger:

@@ -22,7 +22,7 @@ from microrpc.pytest_plugin.claim import Claim, identity, is_shared, named_board
 from microrpc.pytest_plugin.marker import Facts, Needs, known_names, read_marker
 from microrpc.pytest_plugin.memory import Ledger
 from microrpc.pytest_plugin.output import Output
-from microrpc.session.session import Session
+from microrpc.session import Session
 from microrpc.text import printable
 from microrpc.toolchain.cache import digest
 

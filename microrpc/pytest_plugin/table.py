@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from microrpc.pytest_plugin.benchmark import Result, change
-from microrpc.session.timing import format_ticks
 from microrpc.text import printable
+from microrpc.timing import format_ticks
 
 _MARK = "  REGRESSED"
 

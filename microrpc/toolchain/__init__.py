@@ -1,1 +1,1 @@
-"""Boards, compilers and images. Nothing here knows of sessions."""
+"""Build C into firmware or a module, through a cache."""

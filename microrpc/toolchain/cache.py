@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import Any
 
 from microrpc.errors import BuildError
+from microrpc.paths import cache_folder
 from microrpc.toolchain.compilers import Compiler
-from microrpc.toolchain.paths import cache_folder
 
 # Variables through which a compiler finds headers or libraries.
 _ENVIRONMENT = ("CPATH", "C_INCLUDE_PATH", "LIBRARY_PATH", "SDKROOT")

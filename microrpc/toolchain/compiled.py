@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
-from microrpc.toolchain.c_types import THUNK_PREFIX, Interface
+from microrpc.elf.c_types import THUNK_PREFIX, Interface
 from microrpc.toolchain.cache import compile_object, digest, recall, remember, store_text
 from microrpc.toolchain.compilers import Compiler
 from microrpc.toolchain.linker import RUNTIME_FLAGS, TRIAL_ADDRESS, link_module
@@ -48,7 +48,7 @@ def compile_sources(compiler: Compiler, sources: Sources, in_flash: bool) -> Com
 def _compile(
     compiler: Compiler, sources: Sources, in_flash: bool
 ) -> tuple[dict[str, Any], dict[str, str | None]]:
-    from microrpc.toolchain.program import compile_program  # pyelftools is slow to import
+    from microrpc.toolchain.resolve import compile_program  # pyelftools is slow to import
 
     program = compile_program(compiler, sources, in_flash)
     interface = program.interface
@@ -68,4 +68,6 @@ def _compile(
 
 def _code_stamp() -> list[int]:
     """Changes with the code that makes the interface and the thunks."""
-    return [path.stat().st_mtime_ns for path in sorted(Path(__file__).parent.glob("*.py"))]
+    package = Path(__file__).parents[1]
+    paths = [*package.glob("toolchain/*.py"), *package.glob("elf/*.py")]
+    return [path.stat().st_mtime_ns for path in sorted(paths)]

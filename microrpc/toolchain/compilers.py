@@ -17,7 +17,7 @@ from pathlib import Path
 from microrpc.errors import BuildError
 from microrpc.extras import install_extra
 from microrpc.text import printable_lines
-from microrpc.toolchain.tools import ON_DEBIAN, find_tool, install_line
+from microrpc.tools import ON_DEBIAN, find_tool, install_line
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from microrpc.errors import BuildError
+from microrpc.paths import FIRMWARE
 from microrpc.toolchain.cache import Object, compile_object, link_image, store_text, write_beside
 from microrpc.toolchain.compilers import Compiler
 from microrpc.toolchain.options import FLAGS
-from microrpc.toolchain.paths import FIRMWARE
 
 TRIAL_ADDRESS = 0x10000000
 """Where a module is linked to learn its size. Any alignment divides it."""
@@ -101,7 +101,7 @@ def read_module(elf: Path) -> tuple[Layout, bytes]:
         layout = Layout(**json.loads(elf.with_suffix(".json").read_bytes()))
         return layout, elf.with_suffix(".bin").read_bytes()
 
-    from microrpc.toolchain.elf import read_memory_image  # pyelftools is slow to import
+    from microrpc.elf.file import read_memory_image  # pyelftools is slow to import
 
     image, size, alignment, symbols = read_memory_image(elf, "mrpc_module_address")
     layout = Layout(size, alignment, symbols)

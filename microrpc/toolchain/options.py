@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from microrpc.errors import BuildError
+from microrpc.paths import FIRMWARE
 from microrpc.toolchain.compilers import Compiler
-from microrpc.toolchain.paths import FIRMWARE
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]

@@ -10,7 +10,7 @@ import json
 import zlib
 from collections.abc import Collection
 
-from microrpc.toolchain.c_types import ENTRY_PREFIX, THUNK_PREFIX, CType, Interface, Prototype
+from microrpc.elf.c_types import ENTRY_PREFIX, THUNK_PREFIX, CType, Interface, Prototype
 
 _FLOATS = {
     ("float", 4): "float",

@@ -4,13 +4,13 @@ import contextlib
 import os
 from collections.abc import Callable
 
+from microrpc.device.remote import Info
 from microrpc.errors import MicroRPCError, RemoteError
 from microrpc.farm.request import SCHEME
-from microrpc.module.loader import first_site, require_loader
-from microrpc.session.remote import Info
-from microrpc.session.session import Session
+from microrpc.firmware import Firmware
+from microrpc.program.loader import first_site, require_loader
+from microrpc.session import Session
 from microrpc.text import printable
-from microrpc.toolchain.firmware import Firmware
 from microrpc.toolchain.options import PathLike
 from microrpc.tuning.experiment import Experiment, Variant
 from microrpc.tuning.measure import run_trial

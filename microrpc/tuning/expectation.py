@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from microrpc.session.dtypes import Array
+from microrpc.dtypes import Array
 from microrpc.tuning.inputs import describe
 
 RETURN = "return"

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from microrpc.device.remote import Info
 from microrpc.errors import BuildError, FunctionNotFound
-from microrpc.module.loader import measure_module
-from microrpc.session.remote import Info
+from microrpc.program.loader import measure_module
 from microrpc.toolchain.cache import digest, file_digest
 from microrpc.toolchain.compiled import Compiled, compile_sources
 from microrpc.toolchain.compilers import compiler_for

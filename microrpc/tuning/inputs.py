@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from microrpc.module.layout import dtype_of, innermost
-from microrpc.session.dtypes import as_array
-from microrpc.toolchain.c_types import Prototype
+from microrpc.dtypes import as_array
+from microrpc.elf.c_types import Prototype
+from microrpc.program.layout import dtype_of, innermost
 
 
 class Inputs:

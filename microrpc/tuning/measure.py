@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from microrpc.device.stopwatch import Plan, Sample
 from microrpc.errors import BuildError, CallTimeout, DeviceError, OutOfMemory
-from microrpc.module.function import CFunction
-from microrpc.module.loader import load_compiled
-from microrpc.session.function import Function
-from microrpc.session.session import Session
-from microrpc.session.stopwatch import Plan, Sample
-from microrpc.session.timing import Timing
+from microrpc.program.c_function import CFunction
+from microrpc.program.function import Function
+from microrpc.program.loader import load_compiled
+from microrpc.session import Session
+from microrpc.timing import Timing
 from microrpc.tuning.experiment import Experiment, Variant, raise_if_hosts_fault
 from microrpc.tuning.inputs import describe
 from microrpc.tuning.trial import Status, Trial, failed

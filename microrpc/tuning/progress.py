@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from microrpc.session.timing import format_ticks
+from microrpc.timing import format_ticks
 from microrpc.tuning.trial import Trial
 
 if TYPE_CHECKING:

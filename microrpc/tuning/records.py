@@ -11,8 +11,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any, get_args
 
-from microrpc.session.timing import Timing
 from microrpc.text import printable
+from microrpc.timing import Timing
 from microrpc.toolchain.options import PathLike
 from microrpc.tuning.experiment import Experiment, Kind, Variant
 from microrpc.tuning.trial import Status, Trial

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+from microrpc.device.remote import Info
 from microrpc.errors import (
     CallTimeout,
     ConnectError,
@@ -23,8 +24,7 @@ from microrpc.errors import (
     LinkError,
     MicroRPCError,
 )
-from microrpc.session.remote import Info
-from microrpc.session.session import Session
+from microrpc.session import Session
 from microrpc.tuning.board import Board, Target
 from microrpc.tuning.experiment import Experiment, Kind, Variant
 from microrpc.tuning.progress import Show

@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass
 from typing import Literal
 
-from microrpc.session.timing import Timing
+from microrpc.timing import Timing
 from microrpc.toolchain.options import define_flags
 from microrpc.tuning.space import Config
 

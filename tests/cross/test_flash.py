@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 import microrpc
-from microrpc.toolchain import runners
-from microrpc.toolchain.boards import find_board
-from microrpc.toolchain.emulator import free_address
+from microrpc.boards import find_board
+from microrpc.launch import runners
+from microrpc.launch.emulator import free_address
 from tests.helpers import C_SOURCES, assert_works, make, run
 from tests.wire import Wire
 

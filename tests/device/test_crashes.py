@@ -9,7 +9,7 @@ import time
 import pytest
 
 import microrpc
-from microrpc.toolchain.boards import find_board
+from microrpc.boards import find_board
 from tests.helpers import C_SOURCES, assert_works, wired
 
 SOURCE = C_SOURCES / "crashes.c"

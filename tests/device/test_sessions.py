@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import microrpc
+from microrpc.boards import find_board
 from microrpc.protocol.framing import crc32c
-from microrpc.toolchain.boards import find_board
 from tests.helpers import alive, assert_same, assert_works, descendants, eventually, firmware
 
 

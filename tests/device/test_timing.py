@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import microrpc
-from microrpc.session.stopwatch import Plan, Sample
-from microrpc.toolchain.paths import FIRMWARE
+from microrpc.device.stopwatch import Plan, Sample
+from microrpc.paths import FIRMWARE
 from tests.helpers import C_SOURCES, compile_for_host, wired
 from tests.wire import Wire
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 import microrpc
-from microrpc.toolchain.paths import cache_folder
+from microrpc.paths import cache_folder
 from microrpc.transport.lifeline import Lifeline
 from tests.helpers import ROOT, eventually
 

@@ -11,10 +11,10 @@ import numpy as np
 
 with atheris.instrument_imports(include=["microrpc"]):
     from microrpc.errors import MicroRPCError
+    from microrpc.program.signature import Signature
     from microrpc.protocol.description import parse_description
     from microrpc.protocol.framing import Deframer, decode, encode
     from microrpc.protocol.messages import ProtocolViolation
-    from microrpc.session.signature import Signature
     from tests.simulator import Simulator
 
 TIMEOUT = 1

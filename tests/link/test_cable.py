@@ -6,7 +6,7 @@ import time
 import pytest
 
 import microrpc
-from microrpc.toolchain.paths import FIRMWARE
+from microrpc.paths import FIRMWARE
 from tests.helpers import (
     C_SOURCES,
     assert_same,

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import microrpc
+from microrpc.boards import find_board
 from microrpc.protocol.framing import body_capacity
-from microrpc.toolchain.boards import find_board
 from tests.helpers import assert_same, assert_works, firmware, random_bytes, wired
 from tests.simulator import Simulator
 

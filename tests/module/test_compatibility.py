@@ -1,6 +1,6 @@
 """What a module and firmware of another release must agree on. None of this may ever change."""
 
-from microrpc.toolchain.paths import FIRMWARE
+from microrpc.paths import FIRMWARE
 
 # The first release's declarations.
 FIRST_RELEASE = """

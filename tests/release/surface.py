@@ -10,14 +10,14 @@ from _pytest.config.argparsing import Parser
 
 import microrpc
 from microrpc import pytest_plugin
+from microrpc.boards import board_names
 from microrpc.cli.main import microrpc as command_line
+from microrpc.device.link import Stats
+from microrpc.device.remote import Info
 from microrpc.model.profile import Profile, Row
 from microrpc.model.tensor_info import TensorInfo
 from microrpc.model.trace import Difference, Trace
-from microrpc.module.values import CArray, Pointer, String, Variable
-from microrpc.session.link import Stats
-from microrpc.session.remote import Info
-from microrpc.toolchain.boards import board_names
+from microrpc.program.values import CArray, Pointer, String, Variable
 from tests.helpers import ROOT
 
 PINNED = Path(__file__).with_name("surface.txt")

@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 
 import microrpc
+from microrpc.boards import read_board
 from microrpc.protocol import messages as m
 from microrpc.protocol.framing import decode, encode
 from microrpc.pytest_plugin.baseline import BaselineError, merge_into_baseline, read_baseline
-from microrpc.toolchain.boards import read_board
 from microrpc.tuning.records import Records
 from tests.helpers import C_SOURCES, ROOT, assert_works
 from tests.simulator import FRAME, Rig

@@ -6,9 +6,9 @@ import sys
 import pytest
 
 import microrpc
+from microrpc.boards import read_board
+from microrpc.paths import BOARDS
 from microrpc.toolchain import compilers
-from microrpc.toolchain.boards import read_board
-from microrpc.toolchain.paths import BOARDS
 from tests.helpers import ROOT, assert_works
 
 SOURCE = """

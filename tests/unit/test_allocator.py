@@ -4,8 +4,8 @@ import random
 import pytest
 
 import microrpc
+from microrpc.device.allocator import Arena
 from microrpc.protocol.description import Region
-from microrpc.session.allocator import Arena
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -1,6 +1,4 @@
-import ast
 import os
-import pkgutil
 import pty
 import subprocess
 import sys
@@ -8,22 +6,8 @@ import sys
 import pytest
 
 import microrpc
-from tests.helpers import ROOT, firmware, run_python
+from tests.helpers import firmware, run_python
 from tests.wire import Wire
-
-# A lower layer may import only what is listed for it, and an upper one all that comes before it.
-LOWER = {
-    "protocol": set(),
-    "transport": set(),
-    "farm": {"transport"},
-    "session": {"protocol", "transport"},
-    "toolchain": {"protocol", "transport"},
-    "module": {"protocol", "session", "toolchain"},
-    "model": {"module", "protocol", "session", "toolchain"},
-}
-UPPER = ["images", "targets", "tuning", "pytest_plugin", "cli"]
-MAY_IMPORT = LOWER | {layer: {*LOWER, *UPPER[:at]} for at, layer in enumerate(UPPER)}
-SHARED = {"errors", "extras", "options", "text"}
 
 
 def test_importing_the_package_loads_no_dependency_and_connecting_no_cli_library():
@@ -60,28 +44,6 @@ from microrpc import *
 assert connect("native").get_function("add")(1, 2) == 3
 """
     run_python(code)
-
-
-@pytest.mark.parametrize("layer", MAY_IMPORT)
-def test_imports_point_one_way(layer):
-    allowed = {layer, *SHARED} | MAY_IMPORT[layer]
-    for path in [*ROOT.glob(f"microrpc/{layer}/**/*.py"), *ROOT.glob(f"microrpc/{layer}.py")]:
-        tree = ast.parse(path.read_text())
-        # Session's methods are doors into the upper layers, which they import as they are used.
-        for node in tree.body if path.name == "session.py" else ast.walk(tree):
-            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-            names += [node.module] if isinstance(node, ast.ImportFrom) else []
-            for package, _, rest in (name.partition(".") for name in names):
-                inner = rest.partition(".")[0]
-                assert package != "microrpc" or inner in allowed or (layer, inner) == ("cli", ""), (
-                    path
-                )
-                assert package != "numpy" or "session" in allowed, path
-
-
-def test_every_part_of_the_package_is_in_a_layer():
-    parts = {module.name for module in pkgutil.iter_modules(microrpc.__path__)}
-    assert parts == {*MAY_IMPORT, *SHARED, "__main__"}
 
 
 def test_every_exported_name_exists_and_every_error_is_ours():

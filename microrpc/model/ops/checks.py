@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
+from microrpc.dtypes import Array
 from microrpc.model.graph import Layer, Operand
 from microrpc.model.step import Unsupported
-from microrpc.session.dtypes import Array
 
 _RANGES = {"int8": (-128, 127), "uint8": (0, 255), "int16": (-32768, 32767)}
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from microrpc.dtypes import Array
 from microrpc.model.graph import MAX_BYTES, MAX_RANK, TYPES, Layer, Operand
 from microrpc.model.ops import checks, geometry, scaling
 from microrpc.model.ops.activation import requantizing_table
 from microrpc.model.step import FIX_SHAPES, Record, Step, Table, Unsupported
-from microrpc.session.dtypes import Array
 
 View = Callable[[Array], Array]
 

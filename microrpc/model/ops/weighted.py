@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from microrpc.dtypes import Array
 from microrpc.model.graph import Operand
 from microrpc.model.ops import checks, geometry, scaling
 from microrpc.model.step import SCRATCH, Record, Step, Table, Unsupported
-from microrpc.session.dtypes import Array
 
 
 def conv(step: Step) -> None:

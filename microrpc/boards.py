@@ -1,0 +1,182 @@
+"""Board manifests: a folder with a board.toml."""
+
+import codecs
+import os
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from microrpc.errors import BuildError
+from microrpc.paths import BOARDS
+from microrpc.protocol.messages import MAX_PACKET_SIZE, MIN_PACKET_SIZE
+from microrpc.text import printable, suggest
+
+VERSION = 1
+"""Of board.toml. One with no `version` key is of version 1."""
+EMULATED = "qemu:"
+MIN_STACK_SIZE = 1024
+MAX_RX_BUFFER = 1 << 20
+RUNNERS = ("pyocd", "openocd", "gdb")
+
+_REQUIRED = {
+    "description": str,
+    "toolchain": str,
+    "sources": list,
+    "packet_size": int,
+    "rx_buffer": int,
+}
+_OPTIONAL = {
+    **dict.fromkeys(["cpu", "fpu", "linker_script", "runner", "pyocd_target"], str),
+    **dict.fromkeys(
+        ["cflags", "emulator", "openocd_config", "usb_ids", "usb_serial_prefixes"], list
+    ),
+    "stack_size": int,
+}
+_KINDS = {str: "a string", int: "an integer", list: "a list of strings"}
+_FORMS = {
+    "toolchain": ("host|x86|arm|riscv", "host, x86, arm or riscv"),
+    "runner": ("|".join(RUNNERS), " or ".join(RUNNERS)),
+    "cpu": (r"[a-z][\w.+-]*", 'a name such as "cortex-m4" or "rv32imac"'),
+    "fpu": (r"[a-z][\w.+-]*", 'a name such as "fpv4-sp-d16"'),
+    "usb_ids": ("[0-9a-f]{4}:[0-9a-f]{4}", 'ids in lower case, such as "0d28:0204"'),
+}
+_NEEDED_WITH = {
+    ("toolchain", "arm"): ["cpu", "linker_script", "stack_size"],
+    ("toolchain", "riscv"): ["cpu", "linker_script", "stack_size"],
+    ("toolchain", "x86"): ["linker_script", "stack_size", "emulator"],
+    ("runner", "pyocd"): ["pyocd_target"],
+    ("runner", "openocd"): ["openocd_config"],
+}
+
+
+@dataclass(frozen=True)
+class Board:
+    """docs/porting.md explains each key."""
+
+    name: str
+    folder: Path
+    description: str
+    toolchain: str
+    sources: tuple[str, ...]
+    packet_size: int
+    rx_buffer: int
+    cpu: str | None = None
+    fpu: str | None = None
+    cflags: tuple[str, ...] = ()
+    linker_script: str | None = None
+    stack_size: int | None = None
+    emulator: tuple[str, ...] = ()
+    runner: str | None = None
+    """None for a board that is only ever emulated."""
+    pyocd_target: str | None = None
+    openocd_config: tuple[str, ...] = ()
+    usb_ids: tuple[str, ...] = ()
+    usb_serial_prefixes: tuple[str, ...] = ()
+
+    def is_emulated_as(self, target: str) -> bool:
+        """Whether this way of naming the board means an emulator, and not the hardware."""
+        return target.startswith(EMULATED) or not self.runner
+
+
+def board_names() -> list[str]:
+    return sorted(manifest.parent.name for manifest in BOARDS.glob("*/board.toml"))
+
+
+def is_board(target: str) -> bool:
+    """Whether a target stands for a board, be it a mistaken one, and not for a port."""
+    return target.startswith(EMULATED) or target in board_names() or os.path.isdir(target)
+
+
+def find_board(board: str | os.PathLike[str]) -> Board:
+    """A board by its name or its folder, with or without "qemu:" before it."""
+    if not isinstance(board, str | os.PathLike):
+        raise TypeError(f"a board is a name or a folder, not {type(board).__name__}")
+    name, names = os.fspath(board).removeprefix(EMULATED), board_names()
+    if name in names and isinstance(board, str):
+        return read_board(BOARDS / name)
+    if name and os.path.isdir(name):
+        return read_board(Path(name).resolve())
+    raise ValueError(
+        f"unknown board {name!r}.{suggest(name, names)} Boards: {', '.join(names)}; or the path of"
+        " a folder with a board.toml."
+    )
+
+
+def read_board(folder: Path) -> Board:
+    manifest = folder / "board.toml"
+    values = _read_toml(manifest)
+    _check_version(manifest, values.pop("version", 1))
+    for key, value in values.items():
+        if problem := _problem(key, value, folder):
+            raise BuildError(f"in {manifest}, {problem}")
+    _check_together(manifest, values)
+    fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in values.items()}
+    return Board(printable(folder.name), folder, **fields)
+
+
+def _read_toml(manifest: Path) -> dict[str, Any]:
+    try:
+        data = manifest.read_bytes()
+        # Windows' editors and shells add a byte order mark, or write UTF-16.
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return tomllib.loads(data.decode("utf-16" if wide else "utf-8-sig"))
+    except OSError as error:
+        raise BuildError(f"cannot read {manifest}: {error.strerror}") from error
+    except ValueError as error:
+        raise BuildError(f"{manifest} is not TOML in UTF-8: {error}") from error
+
+
+def _check_version(manifest: Path, version: object) -> None:
+    """It comes first, since a later version's keys would pass for mistakes."""
+    if type(version) is not int or version < 1:
+        raise BuildError(f"in {manifest}, 'version' is that of the file's format: write {VERSION}")
+    if version > VERSION:
+        raise BuildError(
+            f"{manifest} has version {version} of the board format, and this microrpc reads up to"
+            f" version {VERSION}. Upgrade microrpc."
+        )
+
+
+def _check_together(manifest: Path, values: dict[str, Any]) -> None:
+    needed = list(_REQUIRED)
+    for key in ("toolchain", "runner"):
+        needed += _NEEDED_WITH.get((key, values.get(key, "")), [])
+    if missing := [key for key in needed if not values.get(key)]:
+        raise BuildError(f"{manifest} lacks the key {missing[0]!r}")
+    if "fpu" in values and values["toolchain"] != "arm":
+        raise BuildError(f"in {manifest}, 'fpu' is only for the arm toolchain")
+    if not MIN_PACKET_SIZE <= values["packet_size"] <= min(MAX_PACKET_SIZE, values["rx_buffer"]):
+        raise BuildError(
+            f"in {manifest}, 'packet_size' must be {MIN_PACKET_SIZE} to {MAX_PACKET_SIZE}, and no"
+            " more than 'rx_buffer'"
+        )
+
+
+def _problem(key: str, value: Any, folder: Path) -> str | None:
+    kinds = _REQUIRED | _OPTIONAL
+    if key not in kinds:
+        return f"there is an unknown key {key!r}.{suggest(key, kinds)}"
+    kind, texts = type(value), _texts(value)
+    if kind is not kinds[key] or not all(isinstance(text, str) for text in texts):
+        return f"{key!r} must be {_KINDS[kinds[key]]}"
+    if key == "stack_size" and value < MIN_STACK_SIZE:
+        return f"{key!r} must be at least {MIN_STACK_SIZE}"
+    if key == "rx_buffer" and value > MAX_RX_BUFFER:
+        return f"{key!r} must be at most {MAX_RX_BUFFER}"
+    for text in texts:
+        if re.search(r"[\x00-\x1f]", text):
+            return f"{key!r} has a control character. In a path, write / and not a backslash."
+        if key in _FORMS and not re.fullmatch(_FORMS[key][0], text, re.ASCII):
+            return f"{key!r} must be {_FORMS[key][1]}, not {text!r}"
+        if key in ("sources", "linker_script") and not (folder / text).is_file():
+            return f"{key!r} names {text!r}, which is not there"
+    return None
+
+
+def _texts(value: Any) -> list[Any]:
+    """The parts of a value that should be strings."""
+    if isinstance(value, list):
+        return value
+    return [value] if isinstance(value, str) else []

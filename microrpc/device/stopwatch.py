@@ -1,0 +1,101 @@
+"""Turn the device's raw counts into a `Timing`."""
+
+import math
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from microrpc.options import check_at_least, check_milliseconds
+from microrpc.protocol import messages as m
+from microrpc.timing import Timing
+
+ANSWER = struct.Struct("<4Q4IB")
+
+_UNITS = ("cycles", "instructions", "ns")
+_NO_STACK_FIGURE = 0xFFFFFFFF
+# Entering and leaving an interrupt happens outside what the device can take off.
+_TICKS_AN_INTERRUPT = 50
+_LARGEST_DISTURBANCE = 0.0005
+_MOST_RETAKES = 2
+_GOLDEN_RATIO = 1.618
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One run of `number` calls."""
+
+    ticks: float
+    """Of the function alone, for all the calls."""
+    gross_ticks: float
+    """With the loop, the calls and the timer."""
+    unit: str
+    ticks_per_second: int
+    interrupts: int
+    stack_bytes: int | None
+
+    @classmethod
+    def parse(cls, answer: bytes | bytearray, number: int) -> "Sample":
+        if len(answer) != ANSWER.size:
+            raise m.ProtocolViolation(f"it sent {len(answer):,} B that are no timing")
+        *counts, count_rate, tick_rate, interrupts, stack, unit = ANSWER.unpack(answer)
+        if not count_rate or not tick_rate or unit >= len(_UNITS):
+            raise m.ProtocolViolation("its timer has no rate, or an unknown unit")
+        # Each is a whole number of ticks, which a counter that is fast enough gives exactly.
+        gross, timer, empty_loop, empty_timer = (round(c * tick_rate / count_rate) for c in counts)
+        loop = (empty_loop - empty_timer) * number / min(number, m.EMPTY_RUNS)
+        if _UNITS[unit] == "instructions":
+            loop = round(loop / number) * number  # less what is done once, to enter the loop
+        ticks = max(float(gross - timer - loop), 0.0)
+        stack_bytes = None if stack == _NO_STACK_FIGURE else stack
+        return cls(ticks, gross, _UNITS[unit], tick_rate, interrupts, stack_bytes)
+
+    @property
+    def disturbed(self) -> bool:
+        return self.interrupts * _TICKS_AN_INTERRUPT > self.gross_ticks * _LARGEST_DISTURBANCE
+
+
+Measure = Callable[[int, bool], Sample]
+"""Make this many calls, and say whether to watch the stack."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The options of `Function.time`."""
+
+    number: int
+    repeat: int
+    least_seconds: float
+
+    @classmethod
+    def check(cls, number: object, repeat: object, min_repeat_ms: object) -> "Plan":
+        calls = check_at_least("number", number, 1)
+        if calls > m.MAX_VARINT:
+            raise ValueError(f"number must be at most {m.MAX_VARINT:,}, not {calls:,}")
+        least = check_milliseconds("min_repeat_ms", min_repeat_ms) / 1000
+        return cls(calls, check_at_least("repeat", repeat, 1), least)
+
+    def run(self, measure: Measure) -> Timing:
+        # Painting the stack empties the caches, so it goes with the run that warms them.
+        warm_up = measure(1, True)
+        number = self.number
+        samples: list[float] = []
+        while len(samples) < self.repeat:
+            sample = undisturbed(measure, number)
+            # A function that is all overhead would never fill the time by itself.
+            seconds = max(sample.ticks, sample.gross_ticks / 16) / sample.ticks_per_second
+            if seconds >= self.least_seconds or number == m.MAX_VARINT:
+                samples.append(sample.ticks / number)
+                continue
+            needed = number * self.least_seconds / seconds + 1 if seconds else 0
+            number = math.ceil(min(max(needed, number * _GOLDEN_RATIO), m.MAX_VARINT))
+        return Timing(
+            tuple(samples), warm_up.unit, warm_up.ticks_per_second, number, warm_up.stack_bytes
+        )
+
+
+def undisturbed(measure: Measure, number: int) -> Sample:
+    """A short run that a probe happened to hit is taken again."""
+    taken = [measure(number, False)]
+    while taken[-1].disturbed and len(taken) <= _MOST_RETAKES:
+        taken.append(measure(number, False))
+    return min(taken, key=lambda sample: sample.interrupts)

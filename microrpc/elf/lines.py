@@ -1,0 +1,112 @@
+"""From an address in an image to its function, file and line."""
+
+import itertools
+import os
+from pathlib import Path
+
+from elftools.common.exceptions import DWARFError
+from elftools.dwarf.compileunit import CompileUnit
+from elftools.dwarf.descriptions import describe_form_class
+from elftools.dwarf.die import DIE
+from elftools.dwarf.dwarfinfo import DWARFInfo
+from elftools.dwarf.ranges import BaseAddressEntry
+from elftools.elf.elffile import ELFFile
+
+from microrpc.elf.c_types import THUNK_PREFIX
+from microrpc.elf.file import open_elf, symbols_of
+from microrpc.paths import BOARDS, FIRMWARE, cache_folder
+from microrpc.text import printable
+
+_FUNCTIONS = ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine")
+
+
+def locate(image: Path, address: int) -> tuple[str, str | None, int | None, bool] | None:
+    """The innermost function, inlined or not; its file and line; and whether it is the user's."""
+    try:
+        with open_elf(image) as elf:
+            function = _symbol_at(elf, address)
+            if function is None:
+                return None
+            file, line = None, None
+            if elf.has_dwarf_info():
+                dwarf = elf.get_dwarf_info()
+                for unit in dwarf.iter_CUs():
+                    if found := _line_at(dwarf, unit, address):
+                        file, line = found
+                        function = _function_at(dwarf, unit, address) or function
+                        break
+    except (ValueError, DWARFError, KeyError, IndexError, AssertionError):
+        return None  # an image that cannot be read must not hide the crash
+    ours = file is None or any(
+        Path(file).is_relative_to(folder) for folder in (FIRMWARE, BOARDS, cache_folder())
+    )
+    # A C library's debug information names files that are not on this computer, bar Zig's.
+    ours = ours or "ziglang" in Path(file or "").parts
+    is_users = not ours and os.path.exists(file or "") and not function.startswith(THUNK_PREFIX)
+    return printable(function.removeprefix(THUNK_PREFIX)), file and printable(file), line, is_users
+
+
+def _symbol_at(elf: ELFFile, address: int) -> str | None:
+    mask = ~1 if elf["e_machine"] == "EM_ARM" else ~0  # the Thumb bit
+    for symbol in symbols_of(elf):
+        start = symbol["st_value"] & mask
+        if symbol["st_info"]["type"] == "STT_FUNC" and 0 <= address - start < symbol["st_size"]:
+            return str(symbol.name)
+    return None
+
+
+def _line_at(dwarf: DWARFInfo, unit: CompileUnit, address: int) -> tuple[str, int] | None:
+    program = dwarf.line_program_for_CU(unit)
+    if program is None:
+        return None
+    rows = [entry.state for entry in program.get_entries() if entry.state]
+    discarded = bool(rows) and rows[0].address == 0  # the linker moves what it drops to 0
+    best = None
+    for row, following in itertools.pairwise(rows):
+        # Of several rows at one address, a statement's says most. Line 0 is code that lines share.
+        keep = best is not None and best.address == row.address and best.is_stmt > row.is_stmt
+        best = best if keep or (best and not row.line) else row
+        if row.end_sequence:
+            discarded, best = following.address == 0, None
+        elif best and not discarded and row.address <= address < following.address:
+            first = int(program["version"] < 5)  # earlier versions count from 1
+            entry = program["file_entry"][best.file - first]
+            folders = [b""] * first + list(program["include_directory"])
+            working = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
+            parts = working.value if working else b"", folders[entry.dir_index], entry.name
+            return os.path.normpath(os.fsdecode(os.path.join(*parts))), best.line
+    return None
+
+
+def _function_at(dwarf: DWARFInfo, unit: CompileUnit, address: int) -> str | None:
+    name = None
+    for die in unit.iter_DIEs():  # outer ones come first
+        if die.tag in _FUNCTIONS and _covers(dwarf, unit, die, address):
+            name = _name(die) or name
+    return name
+
+
+def _covers(dwarf: DWARFInfo, unit: CompileUnit, die: DIE, address: int) -> bool:
+    attributes = die.attributes
+    if "DW_AT_high_pc" in attributes:
+        low, high = attributes["DW_AT_low_pc"].value, attributes["DW_AT_high_pc"]
+        end = high.value + low * (describe_form_class(high.form) != "address")
+        return bool(low != 0 and low <= address < end)
+    if "DW_AT_ranges" not in attributes or (lists := dwarf.range_lists()) is None:
+        return False
+    unit_start = unit.get_top_DIE().attributes.get("DW_AT_low_pc")
+    base = unit_start.value if unit_start else 0
+    for entry in lists.get_range_list_at_offset(attributes["DW_AT_ranges"].value, unit):
+        if isinstance(entry, BaseAddressEntry):
+            base = entry.base_address
+        elif entry.begin_offset <= address - base * (not entry.is_absolute) < entry.end_offset:
+            return True
+    return False
+
+
+def _name(die: DIE) -> str | None:
+    for reference in ("DW_AT_abstract_origin", "DW_AT_specification"):
+        if "DW_AT_name" not in die.attributes and reference in die.attributes:
+            return _name(die.get_DIE_from_attribute(reference))
+    name = die.attributes.get("DW_AT_name")
+    return os.fsdecode(name.value) if name else None

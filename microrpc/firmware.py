@@ -1,0 +1,81 @@
+"""`build`: firmware with the user's C, and a model, in it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from microrpc.boards import Board, find_board
+from microrpc.errors import BuildError
+from microrpc.launch.qemu import qemu_command
+from microrpc.toolchain.compilers import find_compiler
+from microrpc.toolchain.options import PathLike, Paths, Sources, resolve_paths
+from microrpc.toolchain.stock import link_firmware
+
+
+@dataclass(frozen=True)
+class Firmware:
+    """A built image. Get one from `build`, and pass it to `connect` to run it emulated."""
+
+    board: str
+    """The board's name, which is that of its folder."""
+    elf: Path
+    """The image with its symbols, in the build cache."""
+    hex: Path | None
+    """The image as Intel HEX, for a microcontroller; otherwise None."""
+    bin: Path | None
+    """The bytes of its flash, likewise."""
+    build_id: str
+    """What `Session.info.build_id` is on a device that runs this image."""
+    packet_size: int
+    """The longest frame that it takes, in bytes."""
+    rx_buffer: int
+    """The size of its receive ring, in bytes."""
+    _manifest: Board = field(repr=False)
+
+    @property
+    def command(self) -> list[str]:
+        """Runs the emulator, or the native binary, with the UART on standard input and output."""
+        if self._manifest.toolchain == "host":
+            return [str(self.elf)]
+        return qemu_command(self._manifest, self.elf)
+
+
+def build(
+    board: PathLike,
+    sources: Paths = (),
+    *,
+    functions: Iterable[str] | None = None,
+    search: Paths = (),
+    include: Paths = (),
+    define: Mapping[str, object] | None = None,
+    cflags: Iterable[str] = (),
+    model: PathLike | None = None,
+    packet_size: int | None = None,
+    rx_buffer: int | None = None,
+    stack_size: int | None = None,
+) -> Firmware:
+    """Build firmware for a board, given by its name or its folder, or find it in the cache.
+
+    It has the stock functions, and the non-static ones in `sources`; `functions`, `search` and
+    `include` are as for `Session.load_module`. `define` and `cflags` apply to every file. `model`
+    is a .tflite file or an exported model, to keep in flash. Give one of `packet_size` and
+    `rx_buffer`, and the other adjusts.
+    """
+    manifest = find_board(board)
+
+    def link(sources: Paths, include: Paths) -> Firmware:
+        user = Sources.check(sources, functions, search, include, define, cflags)
+        linked = link_firmware(manifest, user, packet_size, rx_buffer, stack_size)
+        return Firmware(manifest.name, *linked, manifest)
+
+    if model is None:
+        return link(sources, include)
+
+    from microrpc.model.flash import blame_model, flash_sources  # which imports NumPy
+
+    compiler = find_compiler(manifest.toolchain, manifest.cpu, manifest.fpu)
+    files, folders, contents = flash_sources(Path(model), compiler)
+    try:
+        return link([*resolve_paths(sources), *files], [*resolve_paths(include), *folders])
+    except BuildError as error:
+        raise blame_model(error, contents, manifest.name) from None

@@ -1,0 +1,1 @@
+"""Get firmware running: flash it, emulate it, or find the board that has it."""

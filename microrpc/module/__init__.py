@@ -1,1 +1,0 @@
-"""Plain C on a running device: modules, and the structs and pointers that C deals in."""

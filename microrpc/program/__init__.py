@@ -1,0 +1,1 @@
+"""The C on a device, as Python sees it: modules, functions and values."""

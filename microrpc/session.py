@@ -1,0 +1,211 @@
+"""A connection to one device."""
+
+import operator
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Self
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from microrpc.device.device import Device
+from microrpc.device.device_types import CPU, device_name
+from microrpc.device.link import Link, Stats
+from microrpc.device.remote import Info, Remote
+from microrpc.device.tensor import ShapeLike, Tensor, allocate
+from microrpc.dtypes import Array, as_array, device_dtype, raw_bytes
+from microrpc.errors import FunctionNotFound
+from microrpc.program.function import Function
+from microrpc.text import suggest
+
+if TYPE_CHECKING:
+    from microrpc.model.custom import Ops
+    from microrpc.model.model import Model
+    from microrpc.program.module import Module
+    from microrpc.toolchain.options import PathLike, Paths
+
+_MOST_NAMES_SHOWN = 20
+
+
+class Session:
+    """Get one from `connect`: the constructor is private.
+
+    Threads may share a session: their operations take turns.
+    """
+
+    def __init__(self, link: Link, /) -> None:
+        if not isinstance(link, Link):
+            raise TypeError("to open a session, call microrpc.connect(target)")
+        self._remote = Remote(link)
+        self._devices: dict[tuple[int, int], Device] = {}  # so that tensors share one
+        self._functions: Mapping[str, Function] = {}
+        self._functions_generation = 0
+
+    @property
+    def max_packet_size(self) -> int:
+        """The longest frame on the wire: the smaller of the host's and the firmware's limits."""
+        return self._remote.packet_size
+
+    @property
+    def info(self) -> Info:
+        """`board`, `build_id`, `protocol_version`, `abi` and `emulated`."""
+        return self._remote.info
+
+    @property
+    def stats(self) -> Stats:
+        """`bytes_sent`, `bytes_received`, `retries`, `damaged_frames` and `overflows`, so far."""
+        return self._remote.link.stats
+
+    @property
+    def devices(self) -> list[Device]:
+        with self._remote.lock:
+            self._remote.ready()
+            return [Device(self._remote, key) for key in self._remote.arenas]
+
+    def cpu(self, i: int = 0) -> Device:
+        return self.device(CPU, i)
+
+    def device(self, kind: str | int, i: int = 0) -> Device:
+        """A device, by its type's name or code. A session's mask on the code is ignored."""
+        name = kind if isinstance(kind, str) else device_name(kind)
+        devices = self.devices
+        for device in devices:
+            if (device.kind, device.index) == (name, operator.index(i)):
+                return device
+        present = ", ".join(f"{device.kind}({device.index})" for device in devices) or "none"
+        raise ValueError(f"{self.info.board} has no device {name}({i}). It has: {present}.")
+
+    @property
+    def functions(self) -> Mapping[str, Function]:
+        """The firmware's functions, by name."""
+        remote = self._remote
+        with remote.lock:
+            remote.ready()
+            if self._functions_generation != remote.generation:
+                names = [name for name in remote.signatures if not name.startswith(".")]
+                functions = {name: Function(remote, name) for name in names}
+                if remote.packed_interface:
+                    from microrpc.program.c_function import functions_in_flash
+
+                    functions |= functions_in_flash(remote)
+                self._functions = MappingProxyType(functions)
+                self._functions_generation = remote.generation
+            return self._functions
+
+    def get_function(self, name: str) -> Function:
+        if not isinstance(name, str):
+            raise TypeError(f"a function's name is a str, not {type(name).__name__}")
+        functions = self.functions
+        if name in functions:
+            return functions[name]
+        present = ", ".join(list(functions)[:_MOST_NAMES_SHOWN]) or "none"
+        if len(functions) > _MOST_NAMES_SHOWN:
+            present += f" and {len(functions) - _MOST_NAMES_SHOWN} more"
+        raise FunctionNotFound(
+            f"the firmware on {self.info.board} (build {self.info.build_id}) has no function"
+            f" {name!r}.{suggest(name, functions)} It has: {present}. To add one, load its"
+            " C file with load_module(...), or flash it in: microrpc flash BOARD SOURCES"
+        )
+
+    def load_module(
+        self,
+        sources: "Paths",
+        *,
+        functions: Iterable[str] | None = None,
+        search: "Paths" = (),
+        include: "Paths" = (),
+        define: Mapping[str, object] | None = None,
+        cflags: Iterable[str] = (),
+        heap: int | None = None,
+    ) -> "Module":
+        """Compile C for this device, and load it into its RAM.
+
+        Args:
+            sources: a path or a list of them: C, C++, assembly or headers.
+            functions: the functions and globals to offer, static and header-only ones too. The
+                linker drops what they do not need. By default, all that are not static.
+            search: folders whose files are compiled only to supply missing symbols.
+            include: folders of headers.
+            define: macros, by name.
+            cflags: more flags for the compiler.
+            heap: bytes for malloc. By default, if it is used, an eighth of the free memory, and
+                at most 64 KiB.
+        """
+        from microrpc.program.loader import load
+
+        return load(self._remote, sources, functions, search, include, define, cflags, heap)
+
+    def load_model(self, path: "PathLike | None" = None, *, ops: "Ops | None" = None) -> "Model":
+        """Compile a neural network for this device, and load it into its RAM.
+
+        Args:
+            path: a .tflite file, or an archive from `Model.export`. With none, the model that the
+                firmware has in flash.
+            ops: a `Kernel` for each operator, by name, or layer, by index, that is to run the
+                caller's own C.
+        """
+        from microrpc.model.loader import load
+
+        return load(self._remote, path, ops)
+
+    def array(self, data: ArrayLike, device: Device | None = None) -> Tensor:
+        """Copy `data` to a new tensor, on `cpu(0)` unless told otherwise."""
+        array = as_array(data, None, "array()")
+        return self._filled(array.shape, array.dtype, device, array)
+
+    def zeros(self, shape: ShapeLike, dtype: DTypeLike, device: Device | None = None) -> Tensor:
+        """A new tensor, which the device fills with zeros itself."""
+        return self._filled(shape, dtype, device, None)
+
+    def empty(self, shape: ShapeLike, dtype: DTypeLike, device: Device | None = None) -> Tensor:
+        """A new tensor that holds whatever its memory held. Nothing is sent."""
+        remote = self._remote
+        with remote.lock:
+            if device is None:
+                key = remote.default_device()
+                device = self._devices.setdefault(key, Device(remote, key))
+            elif not isinstance(device, Device):
+                raise TypeError(
+                    f"device must be a Device, such as session.cpu(0), not {type(device).__name__}"
+                )
+            elif device._remote is not remote:
+                raise ValueError(f"{device} belongs to another session")
+            return allocate(device, shape, device_dtype(dtype))
+
+    def _filled(
+        self, shape: ShapeLike, dtype: DTypeLike, device: Device | None, array: Array | None
+    ) -> Tensor:
+        with self._remote.lock:
+            tensor = self.empty(shape, dtype, device)
+            try:
+                data = None if array is None else raw_bytes(array, tensor.dtype)
+                tensor._write(0, tensor.nbytes, data)
+            except BaseException:
+                tensor.free()  # the traceback would keep it
+                raise
+            return tensor
+
+    def clear(self) -> None:
+        """Free every tensor, module and model. Nothing is sent."""
+        with self._remote.lock:
+            self._remote.clear()
+
+    def reset(self) -> None:
+        """Restart the firmware, which frees every tensor, and connect to it again."""
+        with self._remote.lock:
+            self._remote.reset()
+
+    def close(self) -> None:
+        """Release the port, and end the emulator if `connect` started one."""
+        with self._remote.lock:
+            self._remote.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        remote = self._remote
+        where = f"remote[{remote.index}]: {remote.info.board} at {remote.link.transport.name}"
+        return f"<{'closed ' if remote.closed else ''}session {where}>"

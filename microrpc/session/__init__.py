@@ -1,1 +1,0 @@
-"""What a user holds: Session, Device, Tensor and Function."""

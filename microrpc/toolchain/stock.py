@@ -1,0 +1,191 @@
+"""Build an image: the core, the stock application, a board, and the user's sources."""
+
+import dataclasses
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from microrpc.boards import MAX_RX_BUFFER, MIN_STACK_SIZE, Board
+from microrpc.elf.c_types import THUNK_PREFIX
+from microrpc.errors import BuildError
+from microrpc.options import check_at_least
+from microrpc.paths import FIRMWARE
+from microrpc.protocol.messages import MAX_PACKET_SIZE, MIN_PACKET_SIZE
+from microrpc.toolchain.cache import (
+    compile_object,
+    convert_image,
+    digest,
+    file_digest,
+    link_image,
+    remember_build,
+)
+from microrpc.toolchain.compiled import compile_sources
+from microrpc.toolchain.compilers import find_compiler
+from microrpc.toolchain.linker import RUNTIME_FLAGS
+from microrpc.toolchain.options import (
+    FLAGS,
+    SOURCE_SUFFIXES,
+    Sources,
+    c_string,
+    define_flags,
+    usable_flags,
+)
+
+_OUR_FLAGS = ("-std=c99", "-Wall", "-Wextra", "-Wconversion")
+_STOCK = FIRMWARE / "stock"
+
+_Unit = tuple[Path, list[str]]
+"""A source, and its flags."""
+
+
+class Linked(NamedTuple):
+    elf: Path
+    hex: Path | None
+    bin: Path | None
+    build_id: str
+    packet_size: int
+    rx_buffer: int
+
+
+def link_firmware(
+    manifest: Board,
+    user: Sources,
+    packet_size: int | None,
+    rx_buffer: int | None,
+    stack_size: int | None,
+) -> Linked:
+    packet_size, rx_buffer = _buffer_sizes(manifest, packet_size, rx_buffer)
+    user = dataclasses.replace(user, cflags=usable_flags(manifest.cflags) + user.cflags)
+    stack = _stack_size(manifest, stack_size)
+    compiler = find_compiler(manifest.toolchain, manifest.cpu, manifest.fpu)
+    settings = {
+        "MRPC_PACKET_SIZE": f"{packet_size}u",
+        "MRPC_RX_BUFFER": f"{rx_buffer}u",
+        "MRPC_STACK_SIZE": f"{stack}u",
+        "MRPC_BOARD": c_string(manifest.name),
+        "MRPC_ABI": c_string(compiler.abi),
+    }
+
+    arch = [FIRMWARE / "arch" / name for name in compiler.arch]
+    headers = [f"-I{folder}" for folder in (FIRMWARE / "include", FIRMWARE / "runtime", *arch)]
+    our_flags = [*FLAGS, *_OUR_FLAGS, *headers, *user.defines]
+    our_flags += [flag for flag in user.cflags if not flag.startswith("-std=")]
+    units = _stub_units(manifest, arch, our_flags, settings) + _runtime_units(manifest, user, stack)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        objects = list(pool.map(lambda unit: compile_object(compiler, *unit), units))
+    paths, contents = [item.path for item in objects], [item.content for item in objects]
+    link_flags = list(user.cflags)
+    if user.files or user.functions:
+        compiled = compile_sources(compiler, user, in_flash=True)
+        paths += compiled.objects
+        contents.append(compiled.content)
+        link_flags = compiled.link_flags
+
+    scripts = [manifest.folder / manifest.linker_script] if manifest.linker_script else []
+    scripts += [path for folder in arch for path in folder.glob("*.ld")]
+    build_id = digest(
+        compiler.identity,
+        [compiler.command[1:], FLAGS, user.defines, user.cflags, settings],
+        contents,
+        [file_digest(path) for path in scripts],
+        [file_digest(flag) for flag in user.cflags],  # which may name a library
+    )[:16]
+    id_flags = our_flags + define_flags({"MRPC_BUILD_ID": c_string(build_id)})
+    paths.append(compile_object(compiler, _STOCK / "build_id.c", id_flags).path)
+
+    link_flags = [*FLAGS, *link_flags, *compiler.link_flags]
+    link_flags += [flag for path in scripts for flag in ("-T", str(path))]
+    try:
+        elf = link_image(compiler, manifest.name, paths, link_flags)
+    except BuildError as error:
+        raise _too_large(manifest.name, str(error)) or _name_clash(str(error)) or error from None
+    remember_build(build_id, elf)
+    hex_file = convert_image(compiler, elf, "ihex", ".hex") if compiler.objcopy else None
+    bin_file = convert_image(compiler, elf, "binary", ".bin") if compiler.objcopy else None
+    return Linked(elf, hex_file, bin_file, build_id, packet_size, rx_buffer)
+
+
+def _too_large(board: str, linker_said: str) -> BuildError | None:
+    found = re.findall(r"region [`'](\w+)'.* overflowed by (\d+) bytes", linker_said)
+    excess = dict(sorted((region, int(size)) for region, size in found))
+    if not excess:
+        return None
+    amounts = " and ".join(f"{size:,} B too much {name}" for name, size in excess.items())
+    advice = (
+        "Shrink the data, or stack_size or packet_size."
+        if "RAM" in excess
+        else "Try -Os in cflags."
+    )
+    return BuildError(
+        f"the image does not fit {board}: it needs {amounts.replace('FLASH', 'flash')}. {advice}"
+    )
+
+
+def _name_clash(linker_said: str) -> BuildError | None:
+    found = re.search(
+        rf"(?:multiple definition of [`']|duplicate symbol: ){THUNK_PREFIX}(\w+)", linker_said
+    )
+    return found and BuildError(
+        f"the firmware would have two functions named {found[1]!r}; the stock functions count."
+        " Rename yours, make it static, or leave it out with functions=."
+    )
+
+
+def _stub_units(
+    board: Board, arch: list[Path], flags: list[str], settings: dict[str, str]
+) -> list[_Unit]:
+    """Few files see the settings, so that all of a board's images share the other objects."""
+    configured = dict.fromkeys([_STOCK / "main.c", _STOCK / "stack.c"], define_flags(settings))
+    paths = _sources_in([FIRMWARE / "src", _STOCK, *arch])
+    paths += [(board.folder / name).resolve() for name in board.sources]
+    paths.remove(_STOCK / "build_id.c")
+    return [(path, flags + configured.get(path, [])) for path in paths]
+
+
+def _runtime_units(board: Board, user: Sources, stack: int) -> list[_Unit]:
+    """What stands in for parts of the C library. A host process keeps its own heap."""
+    folder, flags = FIRMWARE / "runtime", [*RUNTIME_FLAGS, "-DMRPC_IN_FLASH"]
+    units = [(folder / "assert.c", flags)]
+    if user.files or user.functions:
+        units += [(folder / "stdio.c", flags), (folder / "support.c", flags)]
+        if board.toolchain != "host":
+            given = [flag for flag in user.defines if flag.startswith("-DMRPC_HEAP_SIZE=")]
+            units.append((folder / "heap.c", flags + (given or [f"-DMRPC_HEAP_SIZE={stack}u"])))
+    return units
+
+
+def _buffer_sizes(board: Board, packet_size: int | None, rx_buffer: int | None) -> tuple[int, int]:
+    if packet_size is not None:
+        packet_size = check_at_least("packet_size", packet_size, MIN_PACKET_SIZE)
+    if rx_buffer is not None:
+        rx_buffer = check_at_least("rx_buffer", rx_buffer, MIN_PACKET_SIZE)
+
+    if packet_size is None:
+        half_the_ring = max((rx_buffer or board.rx_buffer) // 2, MIN_PACKET_SIZE)
+        packet_size = min(board.packet_size, half_the_ring)
+    if rx_buffer is None:
+        rx_buffer = min(packet_size * board.rx_buffer // board.packet_size, MAX_RX_BUFFER)
+
+    if packet_size > MAX_PACKET_SIZE:
+        raise ValueError(f"packet_size must be at most {MAX_PACKET_SIZE}, not {packet_size}")
+    if rx_buffer > MAX_RX_BUFFER:
+        raise ValueError(f"rx_buffer must be at most {MAX_RX_BUFFER}, not {rx_buffer}")
+    if rx_buffer < packet_size:
+        raise ValueError(
+            f"rx_buffer={rx_buffer} cannot hold a packet of packet_size={packet_size}. Give one of"
+            " the two, and the other adjusts."
+        )
+    return packet_size, rx_buffer
+
+
+def _stack_size(board: Board, stack_size: int | None) -> int:
+    size = (board.stack_size or 1 << 20) if stack_size is None else stack_size
+    return -(-check_at_least("stack_size", size, MIN_STACK_SIZE) // 16) * 16
+
+
+def _sources_in(folders: list[Path]) -> list[Path]:
+    return [
+        p for folder in folders for p in sorted(folder.iterdir()) if p.suffix in SOURCE_SUFFIXES
+    ]
