@@ -59,7 +59,7 @@ class Session:
     def devices(self) -> list[Device]:
         with self._remote.lock:
             self._remote.ready()
-            return [Device(self._remote, key) for key in self._remote.arenas]
+            return [Device(self._remote, key) for key in self._remote.allocators]
 
     def cpu(self, i: int = 0) -> Device:
         return self.device(CPU, i)

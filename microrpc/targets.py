@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from microrpc.boards import board_names, find_board, is_board
-from microrpc.device.faults import Locate, Place
+from microrpc.device.faults import Locate, SourceLocation
 from microrpc.device.link import Link, Settings
 from microrpc.errors import ConnectError
 from microrpc.farm.request import SCHEME as FARM_SCHEME
@@ -106,7 +106,7 @@ def _find_image(named: Path | None, named_id: str | None, running_id: str) -> Lo
     elf = named if named and named_id in (None, running_id) else find_build(running_id)
     if elf is None:
         return None
-    return lambda address: Place(*found) if (found := locate(elf, address)) else None
+    return lambda address: SourceLocation(*found) if (found := locate(elf, address)) else None
 
 
 def _link_to_farm(target: str, settings: Settings, dtr: bool | None, rts: bool | None) -> Link:

@@ -1,4 +1,4 @@
-/* Optional: answer a probe from the receive interrupt while a function runs. */
+/* Optional: answer a ping from the receive interrupt while a function runs. */
 #include "internal.h"
 
 void mrpc_report_busy(mrpc_server *server)

@@ -1,7 +1,7 @@
 /* The receive ring: the interrupt queues whole frames, and the main loop decodes them.
  *
  * A frame becomes visible only at its delimiter. That lets the interrupt take back one that the
- * host's flow control does not account for: an echo, noise of an impossible size, or a probe. */
+ * host's flow control does not account for: an echo, noise of an impossible size, or a ping. */
 #include "internal.h"
 
 static size_t ring_after(const mrpc_server *server, size_t index)
@@ -55,7 +55,7 @@ static size_t decode(const mrpc_server *server, size_t *position, uint8_t *frame
     return mrpc_crc32c(frame, size) == mrpc_get_u32(frame + size) ? size : 0;
 }
 
-/* Whether the arriving frame is an intact probe that names the running call. */
+/* Whether the arriving frame is an intact ping that names the running call. */
 static bool asks_to_stop(const mrpc_server *server)
 {
     uint8_t frame[MRPC_FRAME_SIZE(1u)];
@@ -70,7 +70,7 @@ static void finish_frame(mrpc_server *server)
     const mrpc_config *config = server->config;
     uint8_t kind = server->arriving_kind;
     /* The host repeats these two for as long as it hears nothing, so they must not pile up. */
-    bool repeats = kind == MRPC_PROBE || kind == MRPC_HELLO;
+    bool repeats = kind == MRPC_PING || kind == MRPC_HELLO;
 
     if (kind & MRPC_FROM_DEVICE) {
         return;

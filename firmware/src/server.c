@@ -11,7 +11,7 @@ bool mrpc_init(mrpc_server *server, const mrpc_config *config)
     }
     server->config = config;
     server->ring = config->buffer + 2 * config->packet_size;
-    server->ring_size = config->rx_buffer + MRPC_PROBE_ROOM_;
+    server->ring_size = config->rx_buffer + MRPC_PING_ROOM_;
     return true;
 }
 
@@ -98,7 +98,7 @@ static void serve_request(mrpc_server *server, uint8_t kind, uint8_t tag)
         answer = MRPC_NO_SESSION;
     } else if (!passes_guard(server, kind, tag)) {
         answer = MRPC_SKIPPED;
-    } else if (request == MRPC_PROBE) {
+    } else if (request == MRPC_PING) {
         send_status(server, MRPC_OK, tag);
         return;
     } else if (request == MRPC_WRITE || request == MRPC_FILL || request == MRPC_READ) {

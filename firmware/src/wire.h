@@ -8,7 +8,7 @@
 
 /* Requests. */
 #define MRPC_HELLO 0x01u
-#define MRPC_PROBE 0x02u
+#define MRPC_PING 0x02u
 #define MRPC_WRITE 0x03u
 #define MRPC_FILL 0x04u
 #define MRPC_READ 0x05u

@@ -89,7 +89,7 @@ def _program(
 ) -> str:
     port = port or find_port(board, 0).name
     if "://" in port:
-        runners.program(board, firmware.elf, runner, probe, gdb_server)
+        runners.write_flash(board, firmware.elf, runner, probe, gdb_server)
         return _check(port, firmware)
 
     # Held open, so that no session is flashed under, and so that it can be found again.
@@ -101,7 +101,7 @@ def _program(
         usb = usb_port_at(port)
         if usb and usb.usb_id in board.usb_ids:  # the probe and the port are one USB device
             probe = probe or usb.serial_number
-        runners.program(board, firmware.elf, runner, probe, gdb_server)
+        runners.write_flash(board, firmware.elf, runner, probe, gdb_server)
         with contextlib.suppress(Disconnected):
             held.read(0)
         held.wait_for_port(_BOOT_SECONDS)

@@ -17,12 +17,12 @@ def round_up(number: int, multiple: int) -> int:
 
 
 class Block:
-    """A range of device memory. It returns to its arena when freed or collected."""
+    """A range of device memory. It returns to its allocator when freed or collected."""
 
-    __slots__ = ("__weakref__", "arena", "freed", "offset")
+    __slots__ = ("__weakref__", "allocator", "freed", "offset")
 
-    def __init__(self, arena: "Arena", offset: int) -> None:
-        self.arena = arena
+    def __init__(self, allocator: "Allocator", offset: int) -> None:
+        self.allocator = allocator
         self.offset = offset
         self.freed = False
 
@@ -34,7 +34,7 @@ class _Lease(weakref.ref[Block]):
     size: int
 
 
-class Arena:
+class Allocator:
     """Best-fit allocation in one region, at a cost that does not grow with the number of blocks.
 
     `_leases` is the truth, and changes in single steps. The holes are an index over it, which is

@@ -35,13 +35,13 @@ class Device:
     @property
     def total_bytes(self) -> int:
         with self._remote.lock:
-            return self._remote.arena(self._key).total_bytes
+            return self._remote.allocator(self._key).total_bytes
 
     @property
     def free_bytes(self) -> int:
         """What tensors do not hold. Each holds a multiple of 16 bytes."""
         with self._remote.lock:
-            return self._remote.arena(self._key).free_bytes
+            return self._remote.allocator(self._key).free_bytes
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Device):

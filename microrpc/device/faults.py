@@ -19,7 +19,7 @@ _NAMES = {
 }
 
 
-class Place(NamedTuple):
+class SourceLocation(NamedTuple):
     """What an address in the code belongs to."""
 
     function: str
@@ -32,7 +32,7 @@ class Place(NamedTuple):
         return f"{self.function} ({self.file}:{self.line})" if self.file else self.function
 
 
-Locate = Callable[[int], Place | None]
+Locate = Callable[[int], SourceLocation | None]
 
 
 def explain(

@@ -7,9 +7,9 @@ import weakref
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from microrpc.device.allocator import Arena
+from microrpc.device.allocator import Allocator
 from microrpc.device.device_types import CPU, device_label
-from microrpc.device.faults import Locate, Place
+from microrpc.device.faults import Locate, SourceLocation
 from microrpc.device.link import Link
 from microrpc.errors import CallTimeout, ConnectError, DeviceReset, Disconnected, StaleHandle
 from microrpc.protocol import messages as m
@@ -49,7 +49,7 @@ class Remote:
     def __init__(self, link: Link) -> None:
         self.link = link
         self.lock = threading.RLock()
-        self.arenas: dict[tuple[int, int], Arena] = {}
+        self.allocators: dict[tuple[int, int], Allocator] = {}
         self.loaded_code: weakref.WeakKeyDictionary[object, Locate] = weakref.WeakKeyDictionary()
         """For the memory of each module, a way to find the places in it."""
         self.generation = 0
@@ -87,20 +87,20 @@ class Remote:
         }
         self.packed_interface = description.interface
         self._regions = {(r.device_type, r.device_index): r for r in description.regions}
-        self._new_arenas()
+        self._new_allocators()
         self.generation += 1
         self._connected = True
 
-    def _new_arenas(self) -> None:
-        self.arenas = {
-            key: Arena(region, device_label(self.index, *key))
+    def _new_allocators(self) -> None:
+        self.allocators = {
+            key: Allocator(region, device_label(self.index, *key))
             for key, region in self._regions.items()
         }
 
     def _end_tensors(self, since: str) -> None:
         self.loaded_code.clear()
-        for arena in self.arenas.values():
-            arena.stale_since = arena.stale_since or since
+        for allocator in self.allocators.values():
+            allocator.stale_since = allocator.stale_since or since
 
     @property
     def closed(self) -> bool:
@@ -132,20 +132,20 @@ class Remote:
                 " Connect again."
             )
 
-    def arena(self, key: tuple[int, int]) -> Arena:
+    def allocator(self, key: tuple[int, int]) -> Allocator:
         """The memory of a device, by its bare type and index."""
         self.ready()
-        if key not in self.arenas:
+        if key not in self.allocators:
             raise StaleHandle(f"the firmware no longer has {device_label(self.index, *key)}")
-        if self.arenas[key].stale_since:  # clear() was interrupted
+        if self.allocators[key].stale_since:  # clear() was interrupted
             self.clear()
-        return self.arenas[key]
+        return self.allocators[key]
 
     def default_device(self) -> tuple[int, int]:
         self.ready()
-        if not self.arenas:
+        if not self.allocators:
             raise ValueError(f"the firmware on {self.info.board} declares no memory for tensors")
-        return (CPU, 0) if (CPU, 0) in self.arenas else next(iter(self.arenas))
+        return (CPU, 0) if (CPU, 0) in self.allocators else next(iter(self.allocators))
 
     def run(self, job: Job, doing: str, size: int = 0) -> None:
         try:
@@ -167,7 +167,7 @@ class Remote:
         if in_image := self.link.settings.find_image(self.info.build_id):
             finders.append(in_image)
 
-        def locate(address: int) -> Place | None:
+        def locate(address: int) -> SourceLocation | None:
             return next((place for find in finders if (place := find(address))), None)
 
         return locate if finders else None
@@ -175,7 +175,7 @@ class Remote:
     def clear(self) -> None:
         self.ready()
         self._end_tensors("clear()")
-        self._new_arenas()
+        self._new_allocators()
 
     def reset(self) -> None:
         self._require_open()

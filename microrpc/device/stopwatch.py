@@ -59,7 +59,7 @@ Measure = Callable[[int, bool], Sample]
 
 
 @dataclass(frozen=True)
-class Plan:
+class Schedule:
     """The options of `Function.time`."""
 
     number: int
@@ -67,7 +67,7 @@ class Plan:
     least_seconds: float
 
     @classmethod
-    def check(cls, number: object, repeat: object, min_repeat_ms: object) -> "Plan":
+    def check(cls, number: object, repeat: object, min_repeat_ms: object) -> "Schedule":
         calls = check_at_least("number", number, 1)
         if calls > m.MAX_VARINT:
             raise ValueError(f"number must be at most {m.MAX_VARINT:,}, not {calls:,}")
@@ -94,7 +94,7 @@ class Plan:
 
 
 def undisturbed(measure: Measure, number: int) -> Sample:
-    """A short run that a probe happened to hit is taken again."""
+    """A short run that a ping happened to hit is taken again."""
     taken = [measure(number, False)]
     while taken[-1].disturbed and len(taken) <= _MOST_RETAKES:
         taken.append(measure(number, False))

@@ -95,7 +95,7 @@ class Tensor:
         with self._device._remote.lock:
             block, self._block = self._block, None
             if block is not None and self._view_offset is None:
-                block.arena.free(block)
+                block.allocator.free(block)
 
     def __len__(self) -> int:
         if not self._shape:
@@ -144,7 +144,7 @@ class Tensor:
 
     def __repr__(self) -> str:
         block = self._block
-        stale = block is None or block.freed or block.arena.stale_since
+        stale = block is None or block.freed or block.allocator.stale_since
         return f"<{'stale ' if stale else ''}{self._name} on {self._device}>"
 
     @property
@@ -153,7 +153,7 @@ class Tensor:
 
     def _live_block(self) -> Block:
         block = self._block
-        if block is not None and (since := block.arena.stale_since):
+        if block is not None and (since := block.allocator.stale_since):
             raise StaleHandle(
                 f"{self._name} on {self._device} is from before {since}. Make a new one."
             )
@@ -163,12 +163,12 @@ class Tensor:
 
     @property
     def _address(self) -> int:
-        return self._live_block().arena.region.address + self._span(0, 0, None).offset
+        return self._live_block().allocator.region.address + self._span(0, 0, None).offset
 
     def _span(self, offset: int, size: int, data: memoryview | None) -> Span:
         block = self._live_block()
         start = block.offset + (self._view_offset or 0) + offset
-        return Span(block.arena.region.space, start, size, data)
+        return Span(block.allocator.region.space, start, size, data)
 
     def _check_range(self, verb: str, offset: int, size: int) -> tuple[int, int]:
         self._live_block()
@@ -208,7 +208,7 @@ def allocate(device: Device, shape: ShapeLike, dtype: DType, holder: str = "") -
     remote = device._remote
     with remote.lock:
         size = math.prod(lengths) * dtype.itemsize
-        block = remote.arena(device._key).allocate(
+        block = remote.allocator(device._key).allocate(
             size, holder or f"tensor {describe(dtype, lengths)}"
         )
     return Tensor(device, block, lengths, dtype)

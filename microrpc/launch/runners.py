@@ -47,7 +47,7 @@ def find_runner(runner: str) -> list[str]:
     raise ConnectError(f"flashing through pyOCD needs microrpc[flash]. {install_extra('flash')}")
 
 
-def program(board: Board, elf: Path, runner: str, probe: str | None, gdb_server: str) -> None:
+def write_flash(board: Board, elf: Path, runner: str, probe: str | None, gdb_server: str) -> None:
     """`probe` is a serial number. Without one, there must be only one probe."""
     if probe is not None and not re.fullmatch(r"\w[\w.:-]*", probe, re.ASCII):
         raise ValueError(f"{probe!r} is not a probe's serial number")

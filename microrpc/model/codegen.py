@@ -10,7 +10,7 @@ import numpy as np
 from microrpc.model import c_text
 from microrpc.model.graph import Graph, Operand, short
 from microrpc.model.planner import ALIGNMENT, Plan
-from microrpc.model.step import SCRATCH, Call, Record, Step, Table, Verbatim
+from microrpc.model.step import SCRATCH, KernelCall, Record, Step, Table, Verbatim
 from microrpc.toolchain.options import c_string
 
 
@@ -88,7 +88,7 @@ class _Writer:
         self.parts.append([""])
         return self._bytes
 
-    def _call(self, call: Call) -> None:
+    def _call(self, call: KernelCall) -> None:
         start = (
             f"    {call.function}("
             if call.header

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from microrpc.model.graph import MAX_BYTES, Graph, Layer, Operand
-from microrpc.model.step import SCRATCH, Call, Record, Step, Table, Unsupported, Verbatim
+from microrpc.model.step import SCRATCH, KernelCall, Record, Step, Table, Unsupported, Verbatim
 from microrpc.options import check_at_least
 from microrpc.text import suggest
 from microrpc.toolchain.options import Paths, Sources, is_c_name
@@ -78,7 +78,7 @@ def call_kernel(step: Step, kernel: Kernel) -> None:
         "custom": Table("custom", np.frombuffer(layer.custom, np.uint8)),
         "scratch": SCRATCH if kernel.scratch else None,
     }
-    step.calls = [Call(kernel.function, (Record("mrpc_layer", "layer", fields),), None)]
+    step.calls = [KernelCall(kernel.function, (Record("mrpc_layer", "layer", fields),), None)]
     step.kernel, step.scratch, step.same_as = kernel.function, kernel.scratch, None
 
 

@@ -44,7 +44,7 @@ def load(remote: Remote, path: PathLike | None, ops: Ops | None) -> Model:
             return Model(manifest, arena, _entry(manifest, arena, ".layers"))
 
         require_loader(remote)
-        admit = partial(_admit, remote, remote.arena(remote.default_device()).total_bytes)
+        admit = partial(_admit, remote, remote.allocator(remote.default_device()).total_bytes)
         generate = open_model(Path(path), ops, lambda: compiler_for(remote.info.abi), admit)
         bundle = generate(OWN_PREFIX)
         manifest = bundle.manifest

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from microrpc.device.stopwatch import Plan, Sample, undisturbed
+from microrpc.device.stopwatch import Sample, Schedule, undisturbed
 from microrpc.dtypes import Array, as_array, raw_bytes
 from microrpc.errors import ModelError, RemoteError
 from microrpc.model.compiler import Generator, prefix_for
@@ -127,7 +127,7 @@ class Model:
         """Time whole inferences, as `Function.time` does, each from the same inputs."""
         with self._remote.lock:
             self._take(inputs, optional=True)
-            plan = Plan.check(1, repeat, 0)
+            schedule = Schedule.check(1, repeat, 0)
             self._run(self._layers, (), call_timeout)  # which says if a layer fails
             with self._entry._stopwatch([self._layers], call_timeout) as measure:
 
@@ -136,7 +136,7 @@ class Model:
                     self._in_place.clear()
                     return measure(number, with_stack)
 
-                return plan.run(from_the_inputs)
+                return schedule.run(from_the_inputs)
 
     def profile(self, *inputs: ArrayLike, call_timeout: float | None = None) -> Profile:
         """Time each layer of one inference, on the device."""

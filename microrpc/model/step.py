@@ -41,7 +41,7 @@ SCRATCH = Verbatim("scratch")
 
 
 @dataclass(frozen=True)
-class Call:
+class KernelCall:
     function: str
     arguments: tuple[object, ...]
     """Numbers, strings, None, and the classes above. An Operand stands for its address."""
@@ -52,7 +52,7 @@ class Call:
 @dataclass
 class Step:
     layer: Layer
-    calls: list[Call] = field(default_factory=list)
+    calls: list[KernelCall] = field(default_factory=list)
     scratch: int = 0
     macs: int = 0
     same_as: Operand | None = None
@@ -61,7 +61,7 @@ class Step:
     """What the profile says ran it."""
 
     def call(self, header: str, function: str, *arguments: object) -> None:
-        self.calls.append(Call(function, arguments, header))
+        self.calls.append(KernelCall(function, arguments, header))
         if self.kernel == "none":
             self.kernel = function
 

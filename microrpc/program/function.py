@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from microrpc.device.remote import Remote
-from microrpc.device.stopwatch import Measure, Plan
+from microrpc.device.stopwatch import Measure, Schedule
 from microrpc.errors import MicroRPCError, RemoteError, StaleHandle
 from microrpc.program.arguments import check_arguments, too_large
 from microrpc.program.batch import Batch
@@ -101,9 +101,9 @@ class Function(Callee):
         `number` grows until a run takes `min_repeat_ms`, and `call_timeout` limits each run. Arrays
         are copied in once, and are neither restored between calls nor copied back.
         """
-        plan = Plan.check(number, repeat, min_repeat_ms)
+        schedule = Schedule.check(number, repeat, min_repeat_ms)
         with self._stopwatch(args, call_timeout) as measure:
-            return plan.run(measure)
+            return schedule.run(measure)
 
     @contextlib.contextmanager
     def _stopwatch(self, args: Sequence[object], call_timeout: float | None) -> Iterator[Measure]:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from microrpc.device.allocator import ALIGNMENT, round_up
-from microrpc.device.faults import Place
+from microrpc.device.faults import SourceLocation
 from microrpc.device.remote import Remote
 from microrpc.errors import BuildError, OutOfMemory, RemoteError
 from microrpc.options import check_at_least
@@ -65,7 +65,7 @@ def require_loader(remote: Remote) -> None:
 def load_compiled(remote: Remote, compiled: Compiled, name: str, heap: int | None) -> Module:
     """The half of `load` that needs the device."""
     with remote.lock:
-        free = remote.arena(remote.default_device()).free_bytes
+        free = remote.allocator(remote.default_device()).free_bytes
         page, first_address = first_site(remote)
         trial = measure_module(compiled, page, first_address)
         if heap is None:
@@ -95,9 +95,9 @@ def load_compiled(remote: Remote, compiled: Compiled, name: str, heap: int | Non
 def first_site(remote: Remote) -> tuple[int, int]:
     """The page size for a module, and the address that it gets if the memory is empty."""
     with remote.lock:
-        arena = remote.arena(remote.default_device())
-        page = _page_size(remote, arena.free_bytes)
-        return page, round_up(arena.region.address, page)
+        allocator = remote.allocator(remote.default_device())
+        page = _page_size(remote, allocator.free_bytes)
+        return page, round_up(allocator.region.address, page)
 
 
 def measure_module(compiled: Compiled, page: int, address: int) -> Layout:
@@ -142,7 +142,11 @@ def _copy_and_start(
     return symbols
 
 
-def _locate(elf: Path, start: int, end: int, address: int) -> Place | None:
+def _locate(elf: Path, start: int, end: int, address: int) -> SourceLocation | None:
     from microrpc.elf.lines import locate  # pyelftools is slow to import
 
-    return Place(*found) if start <= address < end and (found := locate(elf, address)) else None
+    return (
+        SourceLocation(*found)
+        if start <= address < end and (found := locate(elf, address))
+        else None
+    )

@@ -49,7 +49,7 @@ class Owner:
     def check_loaded(self, what: str) -> None:
         """As `check`, for the memory of a module or a model."""
         block = self.tensor._block
-        since = block.arena.stale_since if block else None
+        since = block.allocator.stale_since if block else None
         if since or not self.alive:
             raise StaleHandle(f"{what} has been gone since {since or 'unload()'}. Load it again.")
 
@@ -104,8 +104,8 @@ class Owner:
                 f"{size} bytes at offset {address - self.start} pass the end of a block of"
                 f" {self.end - self.start} bytes"
             )
-        for arena in self.remote.arenas.values():
-            region = arena.region
+        for allocator in self.remote.allocators.values():
+            region = allocator.region
             if region.address <= address <= region.address + region.size - size:
                 return Span(region.space, address - region.address, size, data)
         return None

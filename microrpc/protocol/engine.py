@@ -2,7 +2,7 @@
 
 Every frame that is sent gets the next tag, and its answer bears that tag. So an answer settles
 all that was sent before it: whatever is still unanswered was lost, and no longer takes up room in
-the device's ring. A request is sent again on that proof alone. A time-out only sends a probe,
+the device's ring. A request is sent again on that proof alone. A time-out only sends a ping,
 whose answer is the proof.
 """
 
@@ -19,9 +19,9 @@ from microrpc.protocol.pacer import MAX_DEPTH, Pacer
 from microrpc.protocol.watchdog import Watchdog
 
 _FRAMING = 9  # wire bytes of a frame beside its body, bar one COBS code for each 254
-_STATUS_SIZE = 16  # wire bytes of the answer to a probe, about
-_CALL_PATIENCE = 0.05  # a function is left alone for this long before the first probe
-_LONGEST_PROBE_INTERVAL = 0.25
+_STATUS_SIZE = 16  # wire bytes of the answer to a ping, about
+_CALL_PATIENCE = 0.05  # a function is left alone for this long before the first ping
+_LONGEST_PING_INTERVAL = 0.25
 _FEW_IN_FLIGHT = 4
 
 
@@ -48,7 +48,7 @@ class Engine:
     """`start` a job. Until `finish`, send what `poll` gives, and `receive` until `wake_at`.
 
     A job may be abandoned by an exception between any two bytecodes. The next one then trusts
-    nothing but the tag counter, and sends only probes until one is answered.
+    nothing but the tag counter, and sends only pings until one is answered.
     """
 
     def __init__(
@@ -73,7 +73,7 @@ class Engine:
         self._watchdog = watchdog
 
         self._job = Job()
-        self._finished = False  # the first job too begins with a probe, which times the line
+        self._finished = False  # the first job too begins with a ping, which times the line
         self._draining = False
         self._restart_wanted = False
         self._call_id = 0
@@ -81,13 +81,13 @@ class Engine:
         self._device_counts = 0, 0
 
         self._tag = 0
-        self._probe_tag: int | None = None
-        """Set while the last frame sent is a probe: another is then sent under the same tag."""
+        self._ping_tag: int | None = None
+        """Set while the last frame sent is a ping: another is then sent under the same tag."""
         self._flight: deque[_Sent] = deque()
         self._bytes_ahead = 0
         self._bytes_owed = 0
-        self._probe_at = 0.0
-        self._probe_interval = 0.0
+        self._ping_at = 0.0
+        self._ping_interval = 0.0
         self._answer_due = 0.0
 
     def start(self, job: Job, now: float) -> None:
@@ -96,10 +96,10 @@ class Engine:
             self._restart_wanted = False
             self._flight.clear()
             self._bytes_ahead = self._bytes_owed = 0
-            self._probe_interval = self._pacer.patience
+            self._ping_interval = self._pacer.patience
         self._finished = False
         self._job = job
-        self._probe_at = now if self._draining else now + self._timeout
+        self._ping_at = now if self._draining else now + self._timeout
         self._watchdog.start(now, self._call_timeout if job.call is None else job.call.timeout)
 
     def start_restart(self, now: float) -> None:
@@ -124,16 +124,16 @@ class Engine:
     def poll(self, now: float) -> bytes:
         """The bytes to send now."""
         due = self._watchdog.check(now)
-        out = self._probe(now) if now >= self._probe_at else b""
+        out = self._ping(now) if now >= self._ping_at else b""
         pause_ends_at = self._watchdog.answered_at + self._pacer.pause
         if now < pause_ends_at:
-            self.wake_at = min(self._probe_at, due, pause_ends_at)
+            self.wake_at = min(self._ping_at, due, pause_ends_at)
             return out
         if not self._draining and (requests := self._requests(now)):
             out += requests
             self._expect_answers(now)
             due = self._watchdog.check(now)
-        self.wake_at = self._probe_at = min(self._probe_at, due)
+        self.wake_at = self._ping_at = min(self._ping_at, due)
         return out
 
     def _requests(self, now: float) -> bytes:
@@ -146,7 +146,7 @@ class Engine:
                 room = body_capacity(pacer.window - self._bytes_ahead + 1)  # one delimiter
                 answer_room = body_capacity(pacer.answer_window - self._bytes_owed)
             else:
-                room = answer_room = self.capacity  # probes alone have room of their own
+                room = answer_room = self.capacity  # pings alone have room of their own
             request = job.next_request(pacer.chunk, room, answer_room, (self._call_id + 1) & 0xFF)
             if request is None:
                 break
@@ -172,7 +172,7 @@ class Engine:
     def _send(
         self, kind: int, body: bytes, answer_size: int, span: Span | None, now: float | None
     ) -> bytes:
-        self._probe_tag = None
+        self._ping_tag = None
         tag = self._tag = (self._tag + 1) & 0xFF
         frame = encode(kind, tag, body)
         self._track(tag, kind, span, len(frame), answer_size + _FRAMING + answer_size // 254, now)
@@ -186,29 +186,29 @@ class Engine:
         line_time = (self._bytes_ahead + self._bytes_owed) / self._pacer.rate
         self._flight.append(_Sent(tag, kind, span, size, answer_size, at, line_time))
 
-    def _probe(self, now: float) -> bytes:
-        if self._probe_tag is None:
+    def _ping(self, now: float) -> bytes:
+        if self._ping_tag is None:
             self._tag = (self._tag + 1) & 0xFF
-            self._probe_tag = self._tag
+            self._ping_tag = self._tag
         call_to_stop = bytes([self._last_call_sent]) if self._watchdog.stopping else b""
-        frame = encode(m.PROBE, self._probe_tag, call_to_stop)
-        if not (self._flight and self._flight[-1].tag == self._probe_tag):
+        frame = encode(m.PING, self._ping_tag, call_to_stop)
+        if not (self._flight and self._flight[-1].tag == self._ping_tag):
             timed_from = None if self._pacer.has_timed else now
-            self._track(self._probe_tag, m.PROBE, None, len(frame), _STATUS_SIZE, timed_from)
-        longest = min(self._timeout / 16, _LONGEST_PROBE_INTERVAL)
-        self._probe_interval = min(2 * self._probe_interval, longest)
-        self._probe_at = now + self._probe_interval
+            self._track(self._ping_tag, m.PING, None, len(frame), _STATUS_SIZE, timed_from)
+        longest = min(self._timeout / 16, _LONGEST_PING_INTERVAL)
+        self._ping_interval = min(2 * self._ping_interval, longest)
+        self._ping_at = now + self._ping_interval
         return b"\0" + frame  # the first delimiter ends a frame that was cut short
 
     def _expect_answers(self, now: float) -> None:
         pacer = self._pacer
         patience = pacer.patience
         if (call := self._watchdog.call) is not None:
-            patience = max(patience, _LONGEST_PROBE_INTERVAL if call.timed else _CALL_PATIENCE)
+            patience = max(patience, _LONGEST_PING_INTERVAL if call.timed else _CALL_PATIENCE)
         line_time = (self._bytes_ahead + self._bytes_owed) / pacer.rate
         self._answer_due = now + line_time
-        self._probe_interval = patience / 2
-        self._probe_at = now + min(line_time + patience, self._timeout / 4)
+        self._ping_interval = patience / 2
+        self._ping_at = now + min(line_time + patience, self._timeout / 4)
 
     def _flight_has(self, kind: int) -> bool:
         return any(sent.kind == kind for sent in self._flight)
@@ -234,10 +234,10 @@ class Engine:
             elif kind == DAMAGED:
                 self._counts.damaged_frames += 1
                 self._suspect_loss(now)
-        if self._deframer.in_frame:  # a long one on a slow line: probes would only queue behind it
+        if self._deframer.in_frame:  # a long one on a slow line: pings would only queue behind it
             longest = 2 * self.capacity / self._pacer.rate
             self._watchdog.receiving(now, longest if self._watchdog.call else self._timeout / 4)
-            self._probe_at = max(self._probe_at, min(now, self._answer_due) + self._pacer.patience)
+            self._ping_at = max(self._ping_at, min(now, self._answer_due) + self._pacer.patience)
         if restarted:
             hint = " A function that corrupts memory can cause this." if self._job.call else ""
             raise DeviceReset(
@@ -245,14 +245,14 @@ class Engine:
             )
 
     def _suspect_loss(self, now: float) -> None:
-        """Probe at once, unless the answers to later requests are about to do the same job."""
-        if self._probe_tag is None and 0 < len(self._flight) <= _FEW_IN_FLIGHT:
-            self._probe_at = now
+        """Ping at once, unless the answers to later requests are about to do the same job."""
+        if self._ping_tag is None and 0 < len(self._flight) <= _FEW_IN_FLIGHT:
+            self._ping_at = now
 
     def _take_answer(self, kind: int, tag: int, body: bytes, now: float) -> None:
         flight = self._flight
         if not flight or (flight[0].tag != tag and all(sent.tag != tag for sent in flight)):
-            return  # to an abandoned job, or to a second copy of a probe
+            return  # to an abandoned job, or to a second copy of a ping
         while True:
             sent = flight.popleft()
             self._bytes_ahead -= sent.size
@@ -264,22 +264,22 @@ class Engine:
         self._watchdog.answered(now)
         if sent.at is not None and self._job.call is None:
             self._pacer.timed(now - sent.at, sent.line_time, max(sent.size, sent.answer_size))
-        if sent.kind == m.PROBE:
+        if sent.kind == m.PING:
             self._take_status(kind, body, now)
         elif sent.kind == m.RESET:
             raise RemoteError("this firmware cannot restart itself: reset the board instead.")
         else:
             self._take_outcome(sent, kind, body, now)
 
-        if self._job.in_doubt and not self._flight_has(m.PROBE):
-            self._probe_at = now
+        if self._job.in_doubt and not self._flight_has(m.PING):
+            self._ping_at = now
         elif flight:
             self._expect_answers(now)
         else:
-            self._probe_at = now + self._timeout
+            self._ping_at = now + self._timeout
 
     def _take_loss(self, sent: _Sent) -> None:
-        if sent.kind not in (m.PROBE, m.RESET):
+        if sent.kind not in (m.PING, m.RESET):
             self._counts.retries += 1
             self._pacer.lost(sent.size + sent.answer_size, alone=self._job.in_flight == 1)
             self._job.lost(sent.kind, sent.span)
@@ -300,7 +300,7 @@ class Engine:
 
     def _take_status(self, kind: int, body: bytes, now: float) -> None:
         if kind != m.OK:
-            raise m.ProtocolViolation(f"it refused a probe: {m.refusal(kind)}")
+            raise m.ProtocolViolation(f"it refused a ping: {m.refusal(kind)}")
         status = m.read_status(body)
         if status.result_size > self.capacity or status.call_id > 0xFF:
             raise m.ProtocolViolation(f"it reports an impossible status, {status}")

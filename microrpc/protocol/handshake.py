@@ -52,7 +52,7 @@ class Handshake:
         self._heard_size = 0
         self._device_is_busy = False
         self._stop = b""
-        """A probe that stops the function that an earlier session left running."""
+        """A ping that stops the function that an earlier session left running."""
         body = bytes([m.PROTOCOL_VERSION]) + nonce + m.varint(packet_limit)
         self._hello = b"\0" + encode(m.HELLO, 0, body)
 
@@ -115,7 +115,7 @@ class Handshake:
                 self._console.log(tag, body)
             elif kind == m.BUSY:
                 self._device_is_busy = True
-                self._stop = b"\0" + encode(m.PROBE, 0, bytes([tag]))
+                self._stop = b"\0" + encode(m.PING, 0, bytes([tag]))
             elif kind == m.WELCOME and body[1:5] == self._nonce:
                 self.terms = self._agree(body)
 

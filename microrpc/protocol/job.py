@@ -52,7 +52,7 @@ class Call(NamedTuple):
     timeout: float
     """Seconds that each may run."""
     timed: bool = False
-    """Whether it should be probed as little as can be."""
+    """Whether it should be pinged as little as can be."""
 
 
 Request = tuple[int, bytes, int, Span | None]
@@ -99,7 +99,7 @@ class Job:
 
     @property
     def in_doubt(self) -> bool:
-        """Whether it takes a probe to learn if the call ran."""
+        """Whether it takes a ping to learn if the call ran."""
         return self._state == _IN_DOUBT
 
     def next_request(self, chunk: int, room: int, answer_room: int, call_id: int) -> Request | None:
@@ -193,7 +193,7 @@ class Job:
         return True
 
     def call_ran(self, kind: int, result_size: int) -> None:
-        """A probe says that the call in doubt ran. Its result waits in the call space."""
+        """A ping says that the call in doubt ran. Its result waits in the call space."""
         result = bytearray(result_size)
         self._settle(kind, result)
         if result_size:

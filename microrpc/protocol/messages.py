@@ -6,7 +6,7 @@ PROTOCOL_VERSION: Final = 1
 
 # Requests.
 HELLO: Final = 0x01
-PROBE: Final = 0x02
+PING: Final = 0x02
 WRITE: Final = 0x03
 FILL: Final = 0x04
 READ: Final = 0x05
@@ -63,7 +63,7 @@ class ProtocolViolation(Exception):
 
 
 class Status(NamedTuple):
-    """The body of a LOSS notice, and of the answer to a PROBE."""
+    """The body of a LOSS notice, and of the answer to a PING."""
 
     call_id: int
     result_kind: int

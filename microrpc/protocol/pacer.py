@@ -31,7 +31,7 @@ class Pacer:
         self.rate = bytes_per_second
         """The baud rate's promise, until the line is seen to do more or less."""
         self.patience = 0.05
-        """How long after its line time an answer may come before it is worth a probe."""
+        """How long after its line time an answer may come before it is worth a ping."""
 
         self._terms = terms
         self._timeout = timeout

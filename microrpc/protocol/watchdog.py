@@ -17,7 +17,7 @@ class Watchdog:
         self.call: Call | None = None
         """The call that may be running. It outlasts a job that is abandoned."""
         self.stopping = False
-        """Whether probes should ask the device to stop that call."""
+        """Whether pings should ask the device to stop that call."""
         self.stuck = False
         """Whether the last error was raised with a call that would neither end nor stop."""
         self.can_stop = bool(features & FEATURE_STOP)
@@ -99,12 +99,12 @@ class Watchdog:
             self.stopping = True
 
     def logged(self, now: float) -> None:
-        """A function that fills the line with logs is alive, even if probes wait behind them."""
+        """A function that fills the line with logs is alive, even if pings wait behind them."""
         if self.call is not None and now < self._call_due:
             self._alive(now)
 
     def check(self, now: float) -> float:
-        """Raise if time is up. Otherwise return when to check again, with a probe."""
+        """Raise if time is up. Otherwise return when to check again, with a ping."""
         if now - self._checked_at > self._timeout / 2:
             self._excuse(now)  # it was the host that stood still: suspended, or in a callback
         self._checked_at = now

@@ -22,7 +22,7 @@ class Unusable(Exception):
     """No session could be opened with a board."""
 
 
-class Board:
+class BoardSession:
     def __init__(
         self, target: str, options: Mapping[str, Any], on_log: Callable[[str], object]
     ) -> None:

@@ -19,14 +19,18 @@ class Ledger:
 
     def in_use(self) -> "weakref.WeakSet[Block]":
         with self._remote.lock:
-            arenas = [arena for arena in self._remote.arenas.values() if not arena.stale_since]
-            blocks = (lease() for arena in arenas for lease in arena._leases.values())
+            allocators = [
+                allocator
+                for allocator in self._remote.allocators.values()
+                if not allocator.stale_since
+            ]
+            blocks = (lease() for allocator in allocators for lease in allocator._leases.values())
             return weakref.WeakSet(block for block in blocks if block and not block.freed)
 
     def free_all_but(self, kept: "weakref.WeakSet[Block]") -> None:
         with self._remote.lock:
             for block in self.in_use() - kept:
-                block.arena.free(block)
+                block.allocator.free(block)
 
     @contextlib.contextmanager
     def charge_to(self, fixture: object) -> Iterator[None]:

@@ -17,7 +17,7 @@ import pytest
 
 from microrpc.errors import CallTimeout, DeviceFault
 from microrpc.pytest_plugin import arguments, given
-from microrpc.pytest_plugin.board import Board, Unusable
+from microrpc.pytest_plugin.board import BoardSession, Unusable
 from microrpc.pytest_plugin.claim import Claim, identity, is_shared, named_board
 from microrpc.pytest_plugin.marker import Facts, Needs, known_names, read_marker
 from microrpc.pytest_plugin.memory import Ledger
@@ -33,7 +33,7 @@ _Wrapper = Generator[None, object, object]
 class _Loan:
     """A session, for as long as it is the value of `mcu`."""
 
-    board: Board
+    board: BoardSession
     facts: Facts
     ledger: Ledger
     overrides: list[object]
@@ -47,7 +47,7 @@ class Runner:
         self._known_names = known_names(
             [*self._targets, *arguments.default_targets(config)], config.getini("mcu_known_boards")
         )
-        self._boards: dict[str, Board] = {}
+        self._boards: dict[str, BoardSession] = {}
         self._claim = Claim(getattr(config, "workerinput", {}).get("testrunuid", uuid.uuid4().hex))
         self._loan: _Loan | None = None
         self._finish_fixture: Callable[[], None] | None = None
@@ -154,7 +154,7 @@ class Runner:
         if board is None or board.options != options:
             if board:
                 board.close()
-            board = self._boards[target] = Board(target, options, self.output.add)
+            board = self._boards[target] = BoardSession(target, options, self.output.add)
         self._take(target)
         try:
             session = board.open(item.nodeid, hard_reset)

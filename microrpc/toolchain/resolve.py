@@ -148,12 +148,12 @@ class _Builder:
 
     def _fails(self, source: Path, check: str) -> bool:
         cpp = source.suffix in CPP_SUFFIXES
-        probe = store_text(
+        check_file = store_text(
             check.replace("_Static", "static") if cpp else check, ".cpp" if cpp else ".c"
         )
         flags = [*self._sources.flags(self._compiler, source), "-include", str(source), "-O0"]
         try:
-            compile_object(self._compiler, probe, flags)
+            compile_object(self._compiler, check_file, flags)
         except BuildError as error:  # or for another reason: the type is unknown to this source
             return bool(re.search(f"assertion failed.*{_PACKED}", str(error)))
         return False

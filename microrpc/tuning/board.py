@@ -20,7 +20,7 @@ from microrpc.tuning.worker import Worker
 Target = PathLike | Firmware
 
 
-class Board:
+class TuningBoard:
     """Its methods wait for the device, so they are for tasks that `worker` runs."""
 
     def __init__(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from microrpc.device.stopwatch import Plan, Sample
+from microrpc.device.stopwatch import Sample, Schedule
 from microrpc.errors import BuildError, CallTimeout, DeviceError, OutOfMemory
 from microrpc.program.c_function import CFunction
 from microrpc.program.function import Function
@@ -66,6 +66,8 @@ def _time(function: Function, inputs: Sequence[object], writes_inputs: bool) -> 
     fitting = int(_BUDGET_SECONDS * first.ticks_per_second / max(first.ticks, 1))
     repeat = max(fewest, min(fitting, most))
     if writes_inputs:
-        return Plan(1, repeat, 0).run(lambda number, stack: first if stack else afresh(1, False))
+        return Schedule(1, repeat, 0).run(
+            lambda number, stack: first if stack else afresh(1, False)
+        )
     least = _SHORTEST_SAMPLE_SECONDS if first.unit == "ns" else 0
     return function.time(*inputs, repeat=repeat, min_repeat_ms=1000 * least)

@@ -25,7 +25,7 @@ from microrpc.errors import (
     MicroRPCError,
 )
 from microrpc.session import Session
-from microrpc.tuning.board import Board, Target
+from microrpc.tuning.board import Target, TuningBoard
 from microrpc.tuning.experiment import Experiment, Kind, Variant
 from microrpc.tuning.progress import Show
 from microrpc.tuning.records import Records
@@ -48,7 +48,7 @@ class _Suspect:
     """A variant under which a board was lost. Either may be at fault, so it gets one more try."""
 
     variant: Variant
-    board: Board | None
+    board: TuningBoard | None
     """None if that was in an earlier run."""
 
 
@@ -75,14 +75,14 @@ class Scheduler:
         self._experiment, self._records, self._count = experiment, records, space.count
         self._events: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
 
-        self._boards = [Board(target, connect, self._post_failure) for target in targets]
+        self._boards = [TuningBoard(target, connect, self._post_failure) for target in targets]
         self._connecting = list(self._boards)
-        self._alive: dict[Board, Info] = {}
-        self._idle: deque[Board] = deque()
+        self._alive: dict[TuningBoard, Info] = {}
+        self._idle: deque[TuningBoard] = deque()
         self._first: _First | None = None
         self._firmwares: set[str] = set()
         self._start_by = 0.0
-        self._losses: list[tuple[Board, MicroRPCError]] = []
+        self._losses: list[tuple[TuningBoard, MicroRPCError]] = []
 
         builders = min(os.cpu_count() or 1, _MOST_BUILDERS)
         self._builders = [Worker(self._post_failure) for _ in range(builders)]
@@ -153,7 +153,7 @@ class Scheduler:
             not board.may_queue or time.monotonic() < self._start_by for board in self._connecting
         )
 
-    def _next_for(self, board: Board) -> tuple[Variant, _Suspect | None] | None:
+    def _next_for(self, board: TuningBoard) -> tuple[Variant, _Suspect | None] | None:
         if self._ready:
             return self._ready.popleft(), None
         # Suspects wait for all else to end, so that one that kills boards costs no other result.
@@ -190,7 +190,7 @@ class Scheduler:
 
     # Events.
 
-    def _connected(self, board: Board, info: Info, site: tuple[int, int]) -> None:
+    def _connected(self, board: TuningBoard, info: Info, site: tuple[int, int]) -> None:
         if self._first is None:
             self._first = _First(board.name, Kind.of(info), site)
             self._start_by = time.monotonic() + _GRACE_SECONDS
@@ -205,7 +205,7 @@ class Scheduler:
         self._firmwares.add(info.build_id)
         self._idle.append(board)
 
-    def _retired(self, board: Board, error: MicroRPCError) -> None:
+    def _retired(self, board: TuningBoard, error: MicroRPCError) -> None:
         board.worker.stop()  # which frees its place in a farm, perhaps for another of our targets
         self._losses.append((board, error))
         if self._alive.pop(board, None) is None:
@@ -246,7 +246,7 @@ class Scheduler:
 
         self._post(raise_it)
 
-    def _connect(self, board: Board) -> None:
+    def _connect(self, board: TuningBoard) -> None:
         try:
             self._post(self._connected, board, *board.connect())
         except ConnectError as error:
@@ -258,7 +258,9 @@ class Scheduler:
         variant = self._experiment.build(number, config, first.kind, first.site)
         self._post(self._built, builder, variant)
 
-    def _try(self, board: Board, info: Info, variant: Variant, suspect: _Suspect | None) -> None:
+    def _try(
+        self, board: TuningBoard, info: Info, variant: Variant, suspect: _Suspect | None
+    ) -> None:
         try:
             board.prepare()
         except MicroRPCError as error:

@@ -61,13 +61,13 @@ def test_a_busy_port_and_a_missing_gdbserver_say_what_to_do():
 @pytest.mark.parametrize("name", SILICON)
 def test_openocd_accepts_our_arguments(name, probe):
     with pytest.raises(microrpc.ConnectError, match="no debug probe was found"):
-        runners.program(find_board(name), microrpc.build(name).elf, "openocd", probe, ":3333")
+        runners.write_flash(find_board(name), microrpc.build(name).elf, "openocd", probe, ":3333")
 
 
 @pytest.mark.parametrize("probe", [None, "000979000001"])
 def test_pyocd_accepts_our_arguments(probe):
     with pytest.raises(microrpc.ConnectError, match="no debug probe was found"):
-        runners.program(find_board("microbit_v1"), __file__, "pyocd", probe, ":3333")
+        runners.write_flash(find_board("microbit_v1"), __file__, "pyocd", probe, ":3333")
 
 
 def test_pyocd_knows_the_target():
@@ -92,13 +92,13 @@ def test_pyocds_list_of_probes_is_read_or_shown(monkeypatch, listing, message):
         runners, "find_runner", lambda _: [sys.executable, "-c", f"print({listing!r})"]
     )
     with pytest.raises(microrpc.ConnectError, match=message):
-        runners.program(find_board("microbit_v1"), __file__, "pyocd", None, ":3333")
+        runners.write_flash(find_board("microbit_v1"), __file__, "pyocd", None, ":3333")
 
 
 @pytest.mark.parametrize(("probe", "server"), [("1; shutdown", ":1"), (None, "| touch x")])
 def test_text_that_a_runner_would_take_for_a_command_is_refused(probe, server):
     with pytest.raises(ValueError, match=r"serial number|HOST:PORT"):
-        runners.program(find_board("microbit_v1"), __file__, "openocd", probe, server)
+        runners.write_flash(find_board("microbit_v1"), __file__, "openocd", probe, server)
 
 
 @pytest.mark.parametrize("name", SILICON)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import microrpc
-from microrpc.device.stopwatch import Plan, Sample
+from microrpc.device.stopwatch import Sample, Schedule
 from microrpc.paths import FIRMWARE
 from tests.helpers import C_SOURCES, compile_for_host, wired
 from tests.wire import Wire
@@ -35,7 +35,7 @@ def test_the_unit_is_honest_and_a_known_loop_has_its_known_count(mcu, timed):
         assert mcu.get_function("add").time(1, 2, number=10).ticks <= 2 * CALL
 
 
-def test_probes_and_masked_interrupts_leave_a_long_count_right(mcu, timed):
+def test_pings_and_masked_interrupts_leave_a_long_count_right(mcu, timed):
     if is_native(mcu):
         assert timed.spin.time(10**8, repeat=1).ticks > 0
         return
@@ -152,4 +152,4 @@ def test_a_disturbed_run_is_taken_again():
         ticks, interrupts = next(runs)
         return Sample(ticks, ticks, "cycles", 1000, interrupts, None)
 
-    assert Plan(1, 2, 0).run(measure).samples == (100, 100)
+    assert Schedule(1, 2, 0).run(measure).samples == (100, 100)

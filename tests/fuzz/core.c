@@ -58,7 +58,7 @@ static void stop_call(void *context)
     stop_wanted = true;
 }
 
-/* A function during which a frame arrives: these bytes, or with none, the probe that stops it. */
+/* A function during which a frame arrives: these bytes, or with none, the ping that stops it. */
 static void interrupted(mrpc_server *server, mrpc_bytes frame)
 {
     const uint8_t stop[] = {0x02, 0, server->call_id};

@@ -69,7 +69,7 @@ def test_the_receive_ring_never_overflows(board, sizes):
     image = firmware(board, packet_size=sizes[0], rx_buffer=sizes[1])
     with microrpc.connect(image, timeout=1) as session:
         workout(session, 2000)
-        session.get_function("sleep_ms")(1200)  # many more probes than the ring would hold
+        session.get_function("sleep_ms")(1200)  # many more pings than the ring would hold
         assert session.stats.overflows == session.stats.retries == 0
 
 

@@ -30,7 +30,7 @@ def fields(*numbers):
 @pytest.fixture
 def client():
     client = Client()
-    assert client.ask(m.PROBE) == (m.NO_SESSION, b"")
+    assert client.ask(m.PING) == (m.NO_SESSION, b"")
     assert client.ask(m.HELLO, HELLO)[0] == m.WELCOME
     return client
 

@@ -37,7 +37,7 @@ def test_long_random_programs_on_a_noisy_line(seed):
     with line.connect() as session:
         model = Model(session, rng.choice([1, 30, 400]))
         for _ in range(400):
-            if rng.random() < 0.05:  # the device's main loop is away, and probes pile up
+            if rng.random() < 0.05:  # the device's main loop is away, and pings pile up
                 line.stalled_until = line.now + rng.random()
             getattr(model, rng.choice(STEPS))()
         model.check()
@@ -133,7 +133,7 @@ def test_a_result_may_take_longer_than_timeout_to_arrive_but_silence_may_not():
         assert line.now - line.cut[0] == pytest.approx(1, abs=0.01)
 
 
-def test_a_line_that_passes_only_probes_fails_in_time():
+def test_a_line_that_passes_only_pings_fails_in_time():
     line = Simulator()
     with line.connect(timeout=2) as session:
         began, line.to_device = line.now, lambda frame: frame if len(frame) < 12 else b""

@@ -4,7 +4,7 @@ import random
 import pytest
 
 import microrpc
-from microrpc.device.allocator import Arena
+from microrpc.device.allocator import Allocator
 from microrpc.protocol.description import Region
 
 
@@ -12,7 +12,7 @@ from microrpc.protocol.description import Region
 def test_blocks_are_aligned_disjoint_and_refused_only_when_no_hole_fits(seed):
     rng = random.Random(seed)
     address, size = rng.randrange(64), 5000
-    arena = Arena(Region(2, 1, 0, address, size), "test")
+    allocator = Allocator(Region(2, 1, 0, address, size), "test")
     start = -address % 16
     held = {}
     for _ in range(500):
@@ -20,20 +20,20 @@ def test_blocks_are_aligned_disjoint_and_refused_only_when_no_hole_fits(seed):
             block = rng.choice(list(held))
             del held[block]
             if rng.random() < 0.5:
-                arena.free(block)
+                allocator.free(block)
             del block
             continue
         wanted = rng.randrange(1, 300)
         edges = sorted((b.offset, b.offset + -(-n // 16) * 16) for b, n in held.items())
-        edges = [(0, start), *edges, (start + arena.total_bytes, size)]
+        edges = [(0, start), *edges, (start + allocator.total_bytes, size)]
         holes = [after[0] - before[1] for before, after in itertools.pairwise(edges)]
         assert min(holes) >= 0
-        assert arena.free_bytes == sum(holes)
+        assert allocator.free_bytes == sum(holes)
         if max(holes) < wanted:
             with pytest.raises(microrpc.OutOfMemory, match=f"largest block {max(holes):,}"):
-                arena.allocate(wanted, "test")
+                allocator.allocate(wanted, "test")
         else:
-            held[arena.allocate(wanted, "test")] = wanted
+            held[allocator.allocate(wanted, "test")] = wanted
             assert all((address + block.offset) % 16 == 0 for block in held)
     held.clear()
-    assert arena.allocate(arena.total_bytes, "all").offset == start
+    assert allocator.allocate(allocator.total_bytes, "all").offset == start

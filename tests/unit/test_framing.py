@@ -60,7 +60,7 @@ def test_no_single_changed_byte_passes_the_check():
 @pytest.mark.parametrize("piece", [1, 3, 1000])
 def test_a_stream_splits_into_text_frames_and_damage_however_it_arrives(piece):
     good = b"\0" + encode(m.OK, 1, b"looks like text\n")
-    stream = "bööt\r\n".encode() + good + encode(m.PROBE, 2, b"") + b"x" + good
+    stream = "bööt\r\n".encode() + good + encode(m.PING, 2, b"") + b"x" + good
     stream += good.replace(b"like", b"lake")
     deframer = Deframer()
     found = [

@@ -36,12 +36,12 @@ extern "C" {
 #define MRPC_MIN_PACKET_SIZE 64u
 #define MRPC_MAX_PACKET_SIZE 65536u
 
-/* Room in the receive ring, beyond `rx_buffer`, for the probes that the host may always send. */
-#define MRPC_PROBE_ROOM_ 32u
+/* Room in the receive ring, beyond `rx_buffer`, for the pings that the host may always send. */
+#define MRPC_PING_ROOM_ 32u
 
 /* The size of mrpc_config.buffer: one request, one result and the receive ring. */
 #define MRPC_BUFFER_SIZE(packet_size, rx_buffer) \
-    (2u * (packet_size) + (rx_buffer) + MRPC_PROBE_ROOM_)
+    (2u * (packet_size) + (rx_buffer) + MRPC_PING_ROOM_)
 
 /* DLPack device types. Any other DLPack code may be used too. */
 #define MRPC_DEVICE_CPU 1u
