@@ -4,10 +4,12 @@ import codecs
 import os
 import re
 import tomllib
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from microrpc.cpu import FAMILIES, FLOAT_ABIS, Abi
 from microrpc.errors import BuildError
 from microrpc.paths import BOARDS
 from microrpc.protocol.messages import MAX_PACKET_SIZE, MIN_PACKET_SIZE
@@ -28,27 +30,24 @@ _REQUIRED = {
     "rx_buffer": int,
 }
 _OPTIONAL = {
-    **dict.fromkeys(["cpu", "fpu", "linker_script", "runner", "pyocd_target"], str),
+    **dict.fromkeys(["cpu", "fpu", "float_abi", "linker_script", "runner", "pyocd_target"], str),
     **dict.fromkeys(
         ["cflags", "emulator", "openocd_config", "usb_ids", "usb_serial_prefixes"], list
     ),
     "stack_size": int,
 }
 _KINDS = {str: "a string", int: "an integer", list: "a list of strings"}
+_CHOICES: dict[str, Collection[str]] = {
+    "toolchain": FAMILIES,
+    "runner": RUNNERS,
+    "float_abi": FLOAT_ABIS,
+}
 _FORMS = {
-    "toolchain": ("host|x86|arm|riscv", "host, x86, arm or riscv"),
-    "runner": ("|".join(RUNNERS), " or ".join(RUNNERS)),
     "cpu": (r"[a-z][\w.+-]*", 'a name such as "cortex-m4" or "rv32imac"'),
     "fpu": (r"[a-z][\w.+-]*", 'a name such as "fpv4-sp-d16"'),
     "usb_ids": ("[0-9a-f]{4}:[0-9a-f]{4}", 'ids in lower case, such as "0d28:0204"'),
 }
-_NEEDED_WITH = {
-    ("toolchain", "arm"): ["cpu", "linker_script", "stack_size"],
-    ("toolchain", "riscv"): ["cpu", "linker_script", "stack_size"],
-    ("toolchain", "x86"): ["linker_script", "stack_size", "emulator"],
-    ("runner", "pyocd"): ["pyocd_target"],
-    ("runner", "openocd"): ["openocd_config"],
-}
+_RUNNER_KEYS = {"pyocd": ["pyocd_target"], "openocd": ["openocd_config"]}
 
 
 @dataclass(frozen=True)
@@ -64,6 +63,7 @@ class Board:
     rx_buffer: int
     cpu: str | None = None
     fpu: str | None = None
+    float_abi: str = "hard"
     cflags: tuple[str, ...] = ()
     linker_script: str | None = None
     stack_size: int | None = None
@@ -74,6 +74,10 @@ class Board:
     openocd_config: tuple[str, ...] = ()
     usb_ids: tuple[str, ...] = ()
     usb_serial_prefixes: tuple[str, ...] = ()
+
+    @property
+    def abi(self) -> Abi:
+        return Abi.of(self.toolchain, self.cpu, self.fpu, self.float_abi)
 
     def is_emulated_as(self, target: str) -> bool:
         """Whether this way of naming the board means an emulator, and not the hardware."""
@@ -140,13 +144,15 @@ def _check_version(manifest: Path, version: object) -> None:
 
 
 def _check_together(manifest: Path, values: dict[str, Any]) -> None:
-    needed = list(_REQUIRED)
-    for key in ("toolchain", "runner"):
-        needed += _NEEDED_WITH.get((key, values.get(key, "")), [])
+    family = FAMILIES.get(values.get("toolchain", ""))
+    needed = [*_REQUIRED, *(family.board_keys if family else ())]
+    needed += _RUNNER_KEYS.get(values.get("runner", ""), [])
+    needed += ["fpu"] if "float_abi" in values else []
     if missing := [key for key in needed if not values.get(key)]:
         raise BuildError(f"{manifest} lacks the key {missing[0]!r}")
-    if "fpu" in values and values["toolchain"] != "arm":
-        raise BuildError(f"in {manifest}, 'fpu' is only for the arm toolchain")
+    if "fpu" in values and family and not family.has_fpu_option:
+        others = " or ".join(name for name, other in FAMILIES.items() if other.has_fpu_option)
+        raise BuildError(f"in {manifest}, 'fpu' is only for the {others} toolchain")
     if not MIN_PACKET_SIZE <= values["packet_size"] <= min(MAX_PACKET_SIZE, values["rx_buffer"]):
         raise BuildError(
             f"in {manifest}, 'packet_size' must be {MIN_PACKET_SIZE} to {MAX_PACKET_SIZE}, and no"
@@ -168,6 +174,9 @@ def _problem(key: str, value: Any, folder: Path) -> str | None:
     for text in texts:
         if re.search(r"[\x00-\x1f]", text):
             return f"{key!r} has a control character. In a path, write / and not a backslash."
+        if key in _CHOICES and text not in _CHOICES[key]:
+            *others, last = _CHOICES[key]
+            return f"{key!r} must be {', '.join(others)} or {last}, not {text!r}"
         if key in _FORMS and not re.fullmatch(_FORMS[key][0], text, re.ASCII):
             return f"{key!r} must be {_FORMS[key][1]}, not {text!r}"
         if key in ("sources", "linker_script") and not (folder / text).is_file():

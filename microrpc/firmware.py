@@ -35,7 +35,7 @@ class Firmware:
     @property
     def command(self) -> list[str]:
         """Runs the emulator, or the native binary, with the UART on standard input and output."""
-        if self._manifest.toolchain == "host":
+        if self._manifest.abi.family.is_host:
             return [str(self.elf)]
         return qemu_command(self._manifest, self.elf)
 
@@ -73,7 +73,7 @@ def build(
 
     from microrpc.model.flash import blame_model, flash_sources  # which imports NumPy
 
-    compiler = find_compiler(manifest.toolchain, manifest.cpu, manifest.fpu)
+    compiler = find_compiler(manifest.abi)
     files, folders, contents = flash_sources(Path(model), compiler)
     try:
         return link([*resolve_paths(sources), *files], [*resolve_paths(include), *folders])

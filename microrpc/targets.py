@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from microrpc.boards import board_names, find_board, is_board
-from microrpc.device.faults import Locate, SourceLocation
 from microrpc.device.link import Link, Settings
 from microrpc.errors import ConnectError
 from microrpc.farm.request import SCHEME as FARM_SCHEME
@@ -21,6 +20,7 @@ from microrpc.session import Session
 from microrpc.text import printable, suggest
 from microrpc.toolchain.cache import find_build
 from microrpc.toolchain.options import PathLike
+from microrpc.toolchain.stock import read_build_id
 from microrpc.transport.base import Transport
 from microrpc.transport.process import ProcessTransport
 from microrpc.transport.tcp import TcpTransport
@@ -65,14 +65,14 @@ def connect(
     limit = MAX_PACKET_SIZE if max_packet_size is None else max_packet_size
     if on_log is not None and not callable(on_log):
         raise TypeError(f"on_log must be callable, not {type(on_log).__name__}")
-    elf, expected = _image(firmware or (target if isinstance(target, Firmware) else None))
+    elf, expected = _named_firmware(firmware or (target if isinstance(target, Firmware) else None))
     settings = Settings(
         check_at_least("baudrate", baudrate, 1),
         check_seconds("timeout", timeout, _LONGEST_TIMEOUT),
         check_seconds("call_timeout", call_timeout),
         min(check_at_least("max_packet_size", limit, MIN_PACKET_SIZE), MAX_PACKET_SIZE),
         on_log,
-        functools.partial(_find_image, elf, expected),
+        functools.partial(_find_firmware, elf, expected),
     )
     if isinstance(target, str) and target.startswith(FARM_SCHEME):
         link = _link_to_farm(target, settings, dtr, rts)
@@ -88,25 +88,18 @@ def connect(
     return session
 
 
-def _image(firmware: PathLike | Firmware | None) -> tuple[Path | None, str | None]:
+def _named_firmware(firmware: PathLike | Firmware | None) -> tuple[Path | None, str | None]:
     """The ELF file, and its build id if it has one."""
     if firmware is None:
         return None, None
     if isinstance(firmware, Firmware):
         return firmware.elf, firmware.build_id
-    from microrpc.elf.file import read_build_id  # pyelftools is slow to import
-
     return Path(firmware).absolute(), read_build_id(Path(firmware))
 
 
-def _find_image(named: Path | None, named_id: str | None, running_id: str) -> Locate | None:
-    """The image that the caller named, unless it is not what runs; or else the cache's."""
-    from microrpc.elf.lines import locate
-
-    elf = named if named and named_id in (None, running_id) else find_build(running_id)
-    if elf is None:
-        return None
-    return lambda address: SourceLocation(*found) if (found := locate(elf, address)) else None
+def _find_firmware(named: Path | None, named_id: str | None, running_id: str) -> Path | None:
+    """The file that the caller named, unless it is not what runs; or else the cache's."""
+    return named if named and named_id in (None, running_id) else find_build(running_id)
 
 
 def _link_to_farm(target: str, settings: Settings, dtr: bool | None, rts: bool | None) -> Link:

@@ -2,20 +2,15 @@
 
 import shutil
 
+from microrpc.cpu import FAMILIES
 from microrpc.errors import BuildError, MicroRPCError
 
 ON_DEBIAN = " On Debian or Ubuntu: "
 
-_PACKAGES = {
-    "arm-none-eabi-gcc": "gcc-arm-none-eabi libnewlib-arm-none-eabi",
-    "riscv64-unknown-elf-gcc": "gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf",
-    "qemu-system-i386": "qemu-system-x86",
-    "qemu-system-riscv32": "qemu-system-misc",
-}
-
 
 def install_line(program: str) -> str:
-    return f"sudo apt-get install {_PACKAGES.get(program, program)}"
+    known = (family.packages[program] for family in FAMILIES.values() if program in family.packages)
+    return f"sudo apt-get install {next(known, program)}"
 
 
 def find_tool(*names: str, error: type[MicroRPCError] = BuildError) -> str:

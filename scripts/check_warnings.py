@@ -19,8 +19,7 @@ BEFORE_HEADER = {"flash.h": "#define RUN_LAYERS run\nstatic const unsigned char 
 
 
 def compiler_of(name: str) -> Compiler:
-    board = find_board(name)
-    return find_compiler(board.toolchain, board.cpu, board.fpu)
+    return find_compiler(find_board(name).abi)
 
 
 def check_board(name: str) -> None:

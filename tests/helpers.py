@@ -11,8 +11,9 @@ import numpy as np
 import psutil
 
 import microrpc
+from microrpc.cpu import Abi
 from microrpc.paths import FIRMWARE
-from microrpc.toolchain.cache import compile_object, link_image
+from microrpc.toolchain.cache import compile_object, link_elf
 from microrpc.toolchain.compilers import find_compiler
 from tests.wire import Wire
 
@@ -27,10 +28,10 @@ def firmware(board="native", **options):
 
 
 def compile_for_host(name, sources, *link_flags):
-    compiler = find_compiler("host")
+    compiler = find_compiler(Abi.of("host"))
     flags = ["-O2", "-g", "-fPIC", f"-I{FIRMWARE / 'include'}"]
     objects = [compile_object(compiler, source, flags).path for source in sorted(sources)]
-    return link_image(compiler, name, objects, link_flags)
+    return link_elf(compiler, name, objects, link_flags)
 
 
 @contextlib.contextmanager

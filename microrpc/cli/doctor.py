@@ -113,7 +113,7 @@ def _check(name: str, find: Callable[[], str]) -> Finding:
 
 
 def _compiler_version(board: Board) -> str:
-    identity = find_compiler(board.toolchain, board.cpu, board.fpu).identity
+    identity = find_compiler(board.abi).identity
     return re.sub(r" \(https://.*\)", "", identity)  # clang names its repository and commit
 
 

@@ -5,7 +5,6 @@ import functools
 import shlex
 import shutil
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +12,10 @@ import click
 
 from microrpc.boards import find_board
 from microrpc.cli.common import Command, json_option, note, print_json
-from microrpc.elf.file import read_footprint
 from microrpc.firmware import Firmware
 from microrpc.firmware import build as build_firmware
 from microrpc.launch import emulator
+from microrpc.toolchain.stock import read_footprint
 
 TCP_PORT = click.IntRange(0, 65535)
 
@@ -83,7 +82,7 @@ def deliver(
     ]
     if firmware.bin:
         used = read_footprint(firmware.elf, firmware.bin)
-        facts |= asdict(used)
+        facts |= used._asdict()
         lines.append(
             f"Flash: {used.flash_used:,} of {used.flash_total:,} B. RAM: {used.ram_used:,} of"
             f" {used.ram_total:,} B, {used.ram_total - used.ram_used:,} B left for tensors"
@@ -133,7 +132,7 @@ def emulate(
     firmware = make()
     command, advice = firmware.command, None
     if gdb or gdb_port is not None:
-        if manifest.toolchain == "host":
+        if manifest.abi.family.is_host:
             raise click.UsageError(f"{board} is a process: attach with gdb -p.")
         address = emulator.free_address(gdb_port or 0)
         command += ["-gdb", f"tcp:{address}"]

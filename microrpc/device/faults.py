@@ -1,10 +1,17 @@
 """Explain a call that crashed or was stopped."""
 
-from collections.abc import Callable
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
+from microrpc.elf.interface import THUNK_PREFIX
 from microrpc.errors import CallTimeout, DeviceFault
+from microrpc.paths import BOARDS, FIRMWARE, cache_folder
 from microrpc.protocol.trap import Cause, Trap
+from microrpc.text import printable
 
 _NULL_PAGE = 256
 _NAMES = {
@@ -19,7 +26,7 @@ _NAMES = {
 }
 
 
-class SourceLocation(NamedTuple):
+class _Frame(NamedTuple):
     """What an address in the code belongs to."""
 
     function: str
@@ -32,19 +39,42 @@ class SourceLocation(NamedTuple):
         return f"{self.function} ({self.file}:{self.line})" if self.file else self.function
 
 
-Locate = Callable[[int], SourceLocation | None]
+def _locator(files: Sequence[Path]) -> Callable[[int], _Frame | None]:
+    from microrpc.elf.file import ElfFile
+
+    open_file = functools.cache(ElfFile)
+
+    def locate(address: int) -> _Frame | None:
+        for path in files:
+            with contextlib.suppress(ValueError):  # a file that is unreadable must not hide a crash
+                if found := open_file(path).locate(address):
+                    function, file, line = found
+                    is_users = _is_users(file) and not function.startswith(THUNK_PREFIX)
+                    name = printable(function.removeprefix(THUNK_PREFIX))
+                    return _Frame(name, file and printable(file), line, is_users)
+        return None
+
+    return locate
+
+
+def _is_users(file: str | None) -> bool:
+    """A C library's debug information names files that are not on this computer, bar Zig's."""
+    if file is None or "ziglang" in Path(file).parts or not os.path.exists(file):
+        return False
+    return not any(map(Path(file).is_relative_to, (FIRMWARE, BOARDS, cache_folder())))
 
 
 def explain(
-    trap: Trap, doing: str, limit: float, locate: Locate | None
+    trap: Trap, doing: str, limit: float, files: Sequence[Path]
 ) -> CallTimeout | DeviceFault:
-    """`locate` is None if the image is not known."""
-    here = locate(trap.pc) if locate and trap.pc else None
+    """`files` are the ELF files of the code on the device, as far as they are known."""
+    locate = _locator(files)
+    here = locate(trap.pc) if trap.pc else None
     caller = None
-    if locate and not (here and here.is_users):
+    if not (here and here.is_users):
         # A return address is just past its call, and has the Thumb bit set on Arm.
-        places = (locate(address - 2) for address in trap.callers)
-        caller = next((place for place in places if place and place.is_users), None)
+        frames = (locate(address - 2) for address in trap.callers)
+        caller = next((frame for frame in frames if frame and frame.is_users), None)
 
     where = f" in {here}" if here else ""
     if trap.file and not here:
@@ -53,7 +83,7 @@ def explain(
         where += f", probably called from {caller}" if trap.pc else f" in or below {caller}"
     if trap.pc:
         where += f", pc {trap.pc:#x}"
-    unknown = "" if locate else " For the function and line, give connect() the ELF as `firmware`."
+    unknown = "" if files else " For the function and line, give connect() the ELF as `firmware`."
 
     error: CallTimeout | DeviceFault
     if trap.cause == Cause.STOPPED:
@@ -68,8 +98,8 @@ def explain(
         error = DeviceFault(f"{doing}: {_what(trap)}{where}.{advice}{unknown}")
         error.cause, error.address = _NAMES[trap.cause], trap.address
     error.pc = trap.pc or None
-    if place := caller or here:
-        error.function, error.file, error.line, _ = place
+    if frame := caller or here:
+        error.function, error.file, error.line, _ = frame
     elif trap.file:
         error.file, error.line = trap.file, trap.line
     return error

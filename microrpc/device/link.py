@@ -8,9 +8,9 @@ import os
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from time import monotonic
 
-from microrpc.device.faults import Locate
 from microrpc.device.progress import ProgressBar
 from microrpc.errors import ConnectError, DeviceReset, Disconnected, LinkError, MicroRPCError
 from microrpc.protocol import messages as m
@@ -37,7 +37,7 @@ class Settings:
     call_timeout: float = 60.0
     max_packet_size: int = m.MAX_PACKET_SIZE
     on_log: Callable[[str], object] | None = None
-    find_image: Callable[[str], Locate | None] = lambda build_id: None
+    find_firmware: Callable[[str], Path | None] = lambda build_id: None
 
 
 @dataclass(frozen=True)

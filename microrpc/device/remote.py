@@ -5,11 +5,11 @@ import os
 import threading
 import weakref
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from microrpc.device.allocator import Allocator
 from microrpc.device.device_types import CPU, device_label
-from microrpc.device.faults import Locate, SourceLocation
 from microrpc.device.link import Link
 from microrpc.errors import CallTimeout, ConnectError, DeviceReset, Disconnected, StaleHandle
 from microrpc.protocol import messages as m
@@ -50,8 +50,8 @@ class Remote:
         self.link = link
         self.lock = threading.RLock()
         self.allocators: dict[tuple[int, int], Allocator] = {}
-        self.loaded_code: weakref.WeakKeyDictionary[object, Locate] = weakref.WeakKeyDictionary()
-        """For the memory of each module, a way to find the places in it."""
+        self.loaded_code: weakref.WeakKeyDictionary[object, Path] = weakref.WeakKeyDictionary()
+        """For the memory of each module, its ELF file."""
         self.generation = 0
         """One more each time that the firmware may have been replaced."""
         self._connected = False
@@ -161,16 +161,10 @@ class Remote:
                 error.args = (f"{error} The board was reset: its state and tensors are lost.",)
             raise
 
-    def locator(self) -> Locate | None:
-        """Finds places in the modules and in the image. None if none of them is known."""
-        finders = list(self.loaded_code.values())
-        if in_image := self.link.settings.find_image(self.info.build_id):
-            finders.append(in_image)
-
-        def locate(address: int) -> SourceLocation | None:
-            return next((place for find in finders if (place := find(address))), None)
-
-        return locate if finders else None
+    def elf_files(self) -> list[Path]:
+        """Those of the loaded modules, and of the firmware if it is known."""
+        firmware = self.link.settings.find_firmware(self.info.build_id)
+        return [*self.loaded_code.values(), *filter(None, [firmware])]
 
     def clear(self) -> None:
         self.ready()

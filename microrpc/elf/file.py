@@ -1,97 +1,145 @@
-"""Facts read from a built image."""
+"""An ELF file, from any compiler and for any CPU. Each part is parsed when it is first asked for.
+
+Importing this costs an import of pyelftools, so paths that must start quickly put it off.
+"""
 
 import contextlib
+import io
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from elftools.common.exceptions import ELFError
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import Symbol, SymbolTableSection
+from elftools.elf.sections import AttributesSection, SymbolTableSection
 
-_LONGEST_ID = 200
+from microrpc.cpu import FAMILIES, Abi, Family
+from microrpc.elf.dwarf import DebugInfo
+from microrpc.elf.lines import SourceLocation, find_line
+from microrpc.text import printable
 
-
-@dataclass(frozen=True)
-class Footprint:
-    flash_used: int
-    flash_total: int
-    ram_used: int
-    """Stacks, buffers and data. Tensors get the rest."""
-    ram_total: int
+_MAGIC = b"\x7fELF"
 
 
-@contextlib.contextmanager
-def open_elf(path: Path) -> Iterator[ELFFile]:
-    try:
-        with path.open("rb") as file:
-            yield ELFFile(file)
-    except OSError as error:
-        raise ValueError(f"cannot read the firmware {str(path)!r}: {error.strerror}") from error
-    except ELFError as error:
-        raise ValueError(f"the firmware {str(path)!r} is not an ELF file: {error}") from error
+class Symbol(NamedTuple):
+    name: str
+    address: int
+    size: int
+    binding: str
+    """"local", "global" or "weak"."""
+    is_code: bool
 
 
-def symbols_of(elf: ELFFile) -> list[Symbol]:
-    table = elf.get_section_by_name(".symtab")
-    return list(table.iter_symbols()) if isinstance(table, SymbolTableSection) else []
+class Image(NamedTuple):
+    """A file's sections, as they lie in memory."""
+
+    data: bytes
+    size: int
+    """With the zeros that follow `data`."""
+    alignment: int
 
 
-def read_symbols(path: Path) -> dict[str, int]:
-    with open_elf(path) as elf:
-        return {symbol.name: symbol["st_value"] for symbol in symbols_of(elf)}
+class ElfFile:
+    """A snapshot, which a later build does not change. Any damage in it is a ValueError."""
 
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            with path.open("rb") as file:
+                if file.read(len(_MAGIC)) != _MAGIC:
+                    raise ValueError(f"{str(path)!r} is not an ELF file")
+                data = _MAGIC + file.read()
+        except OSError as error:
+            raise ValueError(f"cannot read {str(path)!r}: {error.strerror}") from error
+        with self._parsing():
+            self._elf = ELFFile(io.BytesIO(data))
 
-def defined_symbols(path: Path) -> dict[str, str]:
-    """An object's public symbols, each as "function", "variable" or "weak"."""
-    found = {}
-    with open_elf(path) as elf:
-        for symbol in symbols_of(elf):
-            binding, section = symbol["st_info"]["bind"], symbol["st_shndx"]
-            if binding != "STB_LOCAL" and section != "SHN_UNDEF":
-                code = (
-                    isinstance(section, int)
-                    and elf.get_section(section)["sh_flags"] & SH_FLAGS.SHF_EXECINSTR
+    @contextlib.contextmanager
+    def _parsing(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # pyelftools raises whatever damage happens to cause
+            raise ValueError(
+                f"cannot read the ELF file {str(self.path)!r}: {printable(repr(error)[:200])}"
+            ) from error
+
+    @property
+    def family(self) -> Family | None:
+        machine = self._elf["e_machine"]
+        return next((f for f in FAMILIES.values() if machine in f.elf_machines), None)
+
+    @cached_property
+    def abi(self) -> Abi | None:
+        """What to compile for, to run beside it. None for a family that has no record."""
+        if not (family := self.family) or not family.identify:
+            return Abi.of(family.name) if family else None
+        with self._parsing():
+            sections = [s for s in self._elf.iter_sections() if isinstance(s, AttributesSection)]
+            parts = [p for s in sections for v in s.subsections for p in v.subsubsections]
+            tags = {item.tag: item.value for part in parts for item in part.iter_attributes()}
+            return Abi(family, *family.identify(tags, self._elf["e_flags"]))
+
+    @cached_property
+    def symbols(self) -> list[Symbol]:
+        """Those that it defines. The public ones come last."""
+        with self._parsing():
+            table = self._elf.get_section_by_name(".symtab")
+            sections = enumerate(self._elf.iter_sections())
+            code = {index for index, s in sections if s["sh_flags"] & SH_FLAGS.SHF_EXECINSTR}
+            return [
+                Symbol(
+                    s.name,
+                    s["st_value"],
+                    s["st_size"],
+                    str(s["st_info"]["bind"]).removeprefix("STB_").lower(),
+                    s["st_shndx"] in code,
                 )
-                kind = "function" if code else "variable"
-                found[symbol.name] = "weak" if binding == "STB_WEAK" else kind
-    return found
+                for s in (table.iter_symbols() if isinstance(table, SymbolTableSection) else ())
+                if s["st_shndx"] != "SHN_UNDEF"
+            ]
 
+    @cached_property
+    def addresses(self) -> dict[str, int]:
+        """By name. A public symbol wins over a static one."""
+        return {symbol.name: symbol.address for symbol in self.symbols}
 
-def read_memory_image(path: Path, start_symbol: str) -> tuple[bytes, int, int, dict[str, int]]:
-    """The bytes to load, the size with the zeros after them, the alignment, and the symbols."""
-    with open_elf(path) as elf:
-        # Public symbols come last, and so win over static namesakes.
-        symbols = {s.name: s["st_value"] for s in symbols_of(elf) if s["st_shndx"] != "SHN_UNDEF"}
-        sections = [
-            s for s in elf.iter_sections() if s["sh_flags"] & SH_FLAGS.SHF_ALLOC and s["sh_size"]
-        ]
-        start, image = symbols[start_symbol], bytearray()
-        for section in sorted(sections, key=lambda section: section["sh_addr"]):
-            if section["sh_type"] != "SHT_NOBITS":
-                image += bytes(section["sh_addr"] - start - len(image)) + section.data()
-        size = max(section["sh_addr"] + section["sh_size"] for section in sections) - start
-        return bytes(image), size, max(section["sh_addralign"] for section in sections), symbols
+    @property
+    def public_symbols(self) -> dict[str, Symbol]:
+        return {symbol.name: symbol for symbol in self.symbols if symbol.binding != "local"}
 
+    @cached_property
+    def debug(self) -> DebugInfo:
+        """Its types, prototypes and globals. It is empty for a file that was built without -g."""
+        with self._parsing():
+            return DebugInfo(self._elf.get_dwarf_info(), self._parsing)
 
-def read_build_id(path: Path) -> str | None:
-    """None for an image that does not use the stock application."""
-    address = read_symbols(path).get("mrpc_build_id")
-    with open_elf(path) as elf:
-        for offset in elf.address_offsets(address) if address else ():
-            elf.stream.seek(offset)
-            return str(elf.stream.read(_LONGEST_ID).partition(b"\0")[0], "ascii", "replace")
-    return None
+    def read(self, address: int, size: int) -> bytes:
+        """Up to `size` bytes of what it puts at an address."""
+        with self._parsing():
+            for offset in self._elf.address_offsets(address):
+                self._elf.stream.seek(offset)
+                return bytes(self._elf.stream.read(size))
+        return b""
 
+    def image(self, start: int) -> Image:
+        """Of a file that is linked as one block, at `start`."""
+        with self._parsing():
+            loaded = (s for s in self._elf.iter_sections() if s["sh_flags"] & SH_FLAGS.SHF_ALLOC)
+            sections = sorted((s for s in loaded if s["sh_size"]), key=lambda s: s["sh_addr"])
+            data = bytearray()
+            for section in sections:
+                if section["sh_type"] != "SHT_NOBITS":
+                    data += bytes(section["sh_addr"] - start - len(data)) + section.data()
+            size = max(section["sh_addr"] + section["sh_size"] for section in sections) - start
+            return Image(bytes(data), size, max(section["sh_addralign"] for section in sections))
 
-def read_footprint(elf: Path, flash_image: Path) -> Footprint:
-    """Of a microcontroller's image, from the symbols of firmware/arch/mcu/sections.ld."""
-    at = read_symbols(elf)
-    ram_total = at["mrpc_ram_end"] - at["mrpc_ram_start"]
-    return Footprint(
-        flash_image.stat().st_size,
-        at["mrpc_flash_end"] - at["mrpc_flash_start"],
-        ram_total - (at["mrpc_tensors_end"] - at["mrpc_tensors_start"]),
-        ram_total,
-    )
+    def locate(self, address: int) -> SourceLocation | None:
+        """The innermost function at an address, inlined or not, with its file and line."""
+        mask = ~self.family.mode_bits if self.family else ~0
+        for symbol in self.symbols:
+            if symbol.is_code and 0 <= address - (symbol.address & mask) < symbol.size:
+                dwarf = self.debug.dwarf
+                with self._parsing():
+                    return find_line(dwarf, address, symbol.name)
+        return None

@@ -1,58 +1,32 @@
-"""From an address in an image to its function, file and line."""
+"""From an address to its function, file and line, by DWARF."""
 
 import itertools
 import os
-from pathlib import Path
+from typing import NamedTuple
 
-from elftools.common.exceptions import DWARFError
 from elftools.dwarf.compileunit import CompileUnit
 from elftools.dwarf.descriptions import describe_form_class
 from elftools.dwarf.die import DIE
 from elftools.dwarf.dwarfinfo import DWARFInfo
 from elftools.dwarf.ranges import BaseAddressEntry
-from elftools.elf.elffile import ELFFile
 
-from microrpc.elf.c_types import THUNK_PREFIX
-from microrpc.elf.file import open_elf, symbols_of
-from microrpc.paths import BOARDS, FIRMWARE, cache_folder
-from microrpc.text import printable
+from microrpc.elf.dwarf import units_of
 
 _FUNCTIONS = ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine")
 
 
-def locate(image: Path, address: int) -> tuple[str, str | None, int | None, bool] | None:
-    """The innermost function, inlined or not; its file and line; and whether it is the user's."""
-    try:
-        with open_elf(image) as elf:
-            function = _symbol_at(elf, address)
-            if function is None:
-                return None
-            file, line = None, None
-            if elf.has_dwarf_info():
-                dwarf = elf.get_dwarf_info()
-                for unit in dwarf.iter_CUs():
-                    if found := _line_at(dwarf, unit, address):
-                        file, line = found
-                        function = _function_at(dwarf, unit, address) or function
-                        break
-    except (ValueError, DWARFError, KeyError, IndexError, AssertionError):
-        return None  # an image that cannot be read must not hide the crash
-    ours = file is None or any(
-        Path(file).is_relative_to(folder) for folder in (FIRMWARE, BOARDS, cache_folder())
-    )
-    # A C library's debug information names files that are not on this computer, bar Zig's.
-    ours = ours or "ziglang" in Path(file or "").parts
-    is_users = not ours and os.path.exists(file or "") and not function.startswith(THUNK_PREFIX)
-    return printable(function.removeprefix(THUNK_PREFIX)), file and printable(file), line, is_users
+class SourceLocation(NamedTuple):
+    function: str
+    file: str | None = None
+    line: int | None = None
 
 
-def _symbol_at(elf: ELFFile, address: int) -> str | None:
-    mask = ~1 if elf["e_machine"] == "EM_ARM" else ~0  # the Thumb bit
-    for symbol in symbols_of(elf):
-        start = symbol["st_value"] & mask
-        if symbol["st_info"]["type"] == "STT_FUNC" and 0 <= address - start < symbol["st_size"]:
-            return str(symbol.name)
-    return None
+def find_line(dwarf: DWARFInfo, address: int, symbol: str) -> SourceLocation:
+    """`symbol` is the function that holds the address, for code that DWARF says nothing of."""
+    for unit in units_of(dwarf):
+        if found := _line_at(dwarf, unit, address):
+            return SourceLocation(_function_at(dwarf, unit, address) or symbol, *found)
+    return SourceLocation(symbol)
 
 
 def _line_at(dwarf: DWARFInfo, unit: CompileUnit, address: int) -> tuple[str, int] | None:

@@ -23,9 +23,9 @@ def qemu_command(board: Board, elf: Path) -> list[str]:
         raise ConnectError(f"{board.name} cannot be emulated: its board.toml has no 'emulator'")
     program, *machine = board.emulator
     command = [find_tool(program, error=ConnectError), *machine, *_OPTIONS]
-    if board.toolchain != "x86":  # a microcontroller's image also runs on silicon, so it is told
-        from microrpc.elf.file import read_symbols  # pyelftools is slow to import
+    if board.abi.family.is_mcu:  # its firmware also runs on silicon, so it is told
+        from microrpc.elf.file import ElfFile
 
-        address = read_symbols(elf)["mrpc_emulator_marker"]
+        address = ElfFile(elf).addresses["mrpc_emulator_marker"]
         command += ["-device", f"loader,addr={address:#x},data={_EMULATOR_MARKER:#x},data-len=4"]
     return [*command, "-kernel", str(elf)]

@@ -101,11 +101,13 @@ def user_code(kernels: Collection[Kernel], compiler: Callable[[], Compiler]) -> 
 
 
 def _symbols(options: Sequence[Sources], compiler: Compiler) -> list[str]:
-    from microrpc.elf.file import defined_symbols  # pyelftools is slow to import
+    from microrpc.elf.file import ElfFile
 
     units = [(path, sources.flags(compiler, path)) for sources in options for path in sources.files]
     objects = [compile_object(compiler, *unit).path for unit in units]
-    return sorted({name for path in objects for name in defined_symbols(path) if is_c_name(name)})
+    return sorted(
+        {name for path in objects for name in ElfFile(path).public_symbols if is_c_name(name)}
+    )
 
 
 def _reached(start: Iterable[Path], folders: Sequence[Path]) -> set[Path]:

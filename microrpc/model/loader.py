@@ -6,7 +6,7 @@ from pathlib import Path
 
 from microrpc.device.device import Device
 from microrpc.device.remote import Remote
-from microrpc.elf.c_types import THUNK_PREFIX
+from microrpc.elf.interface import THUNK_PREFIX
 from microrpc.errors import ModelError, OutOfMemory
 from microrpc.model.bundle import Bundle
 from microrpc.model.compiler import OWN_PREFIX, open_model

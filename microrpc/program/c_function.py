@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from microrpc.device.remote import Remote
-from microrpc.elf.c_types import CType, Interface, Prototype
+from microrpc.elf.c_types import CType, Prototype
+from microrpc.elf.interface import Interface
 from microrpc.errors import LinkError, MicroRPCError
 from microrpc.program.call import CCall
 from microrpc.program.function import Function

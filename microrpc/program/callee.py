@@ -129,7 +129,7 @@ class Callee:
                 trap = read_trap(body, start)
             except m.ProtocolViolation:
                 raise self._nonsense(job) from None
-            error = explain(trap, f"{self._doing} on {port}", timeout, self._remote.locator())
+            error = explain(trap, f"{self._doing} on {port}", timeout, self._remote.elf_files())
             if trap.cause == Cause.STACK_OVERFLOW:  # which can leave no trace of its place
                 error.function = error.function or name
         elif job.result_kind == m.FAILED:

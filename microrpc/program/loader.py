@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
+from microrpc.cpu import Abi
 from microrpc.device.allocator import ALIGNMENT, round_up
-from microrpc.device.faults import SourceLocation
 from microrpc.device.remote import Remote
 from microrpc.errors import BuildError, OutOfMemory, RemoteError
 from microrpc.options import check_at_least
@@ -110,7 +109,8 @@ def _page_size(remote: Remote, free: int) -> int:
     """What keeps data off the emulator's pages of code, where there is memory to spare for it."""
     if not remote.info.emulated or free < _ROOM_FOR_PAGES:
         return ALIGNMENT
-    return 1024 if remote.info.abi.startswith("arm:") else 4096
+    abi = Abi.parse(remote.info.abi)
+    return abi.family.code_page if abi else ALIGNMENT
 
 
 def _copy_and_start(
@@ -132,7 +132,7 @@ def _copy_and_start(
     ]
     remote.run(Job(pieces), f"loading {name}", len(image))
 
-    remote.loaded_code[home] = partial(_locate, elf, address, code_end)
+    remote.loaded_code[home] = elf
     signature = replace(
         Signature.parse(remote.signatures[".start"].text), name=f"the constructors of {name}"
     )
@@ -140,13 +140,3 @@ def _copy_and_start(
         symbols["mrpc_module_start"], address, code_end, address + room, heap
     )
     return symbols
-
-
-def _locate(elf: Path, start: int, end: int, address: int) -> SourceLocation | None:
-    from microrpc.elf.lines import locate  # pyelftools is slow to import
-
-    return (
-        SourceLocation(*found)
-        if start <= address < end and (found := locate(elf, address))
-        else None
-    )

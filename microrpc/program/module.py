@@ -4,7 +4,8 @@ import re
 from typing import Any, NoReturn
 
 from microrpc.dtypes import DType
-from microrpc.elf.c_types import ENTRY_PREFIX, THUNK_PREFIX, CType, Interface
+from microrpc.elf.c_types import CType
+from microrpc.elf.interface import ENTRY_PREFIX, THUNK_PREFIX, Interface
 from microrpc.errors import FunctionNotFound as _FunctionNotFound
 from microrpc.options import check_at_least
 from microrpc.program.c_function import CFunction

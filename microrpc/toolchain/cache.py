@@ -77,9 +77,7 @@ def compile_object(
             return made
 
 
-def link_image(
-    compiler: Compiler, name: str, objects: Sequence[Path], flags: Sequence[str]
-) -> Path:
+def link_elf(compiler: Compiler, name: str, objects: Sequence[Path], flags: Sequence[str]) -> Path:
     paths = [str(path) for path in objects]
     files_in_flags = [file_digest(flag) for flag in flags]  # the linker script, a library
     image = _folder("images") / _key(compiler, flags, paths, files_in_flags) / f"{name}.elf"
@@ -137,7 +135,7 @@ def _unchanged(inputs: dict[str, str | None]) -> bool:
     return all(file_digest(path) == known for path, known in inputs.items())
 
 
-def convert_image(compiler: Compiler, elf: Path, form: str, suffix: str) -> Path:
+def convert_elf(compiler: Compiler, elf: Path, form: str, suffix: str) -> Path:
     """The image in one of objcopy's forms, beside the ELF file."""
     output = elf.with_suffix(suffix)
     if not output.exists():

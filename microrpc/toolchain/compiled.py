@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
-from microrpc.elf.c_types import THUNK_PREFIX, Interface
+from microrpc.elf.interface import THUNK_PREFIX, Interface
 from microrpc.toolchain.cache import compile_object, digest, recall, remember, store_text
 from microrpc.toolchain.compilers import Compiler
 from microrpc.toolchain.linker import RUNTIME_FLAGS, TRIAL_ADDRESS, link_module
@@ -48,9 +48,9 @@ def compile_sources(compiler: Compiler, sources: Sources, in_flash: bool) -> Com
 def _compile(
     compiler: Compiler, sources: Sources, in_flash: bool
 ) -> tuple[dict[str, Any], dict[str, str | None]]:
-    from microrpc.toolchain.resolve import compile_program  # pyelftools is slow to import
+    from microrpc.toolchain.resolve import resolve  # pyelftools is slow to import
 
-    program = compile_program(compiler, sources, in_flash)
+    program = resolve(compiler, sources, in_flash)
     interface = program.interface
     generated = program.thunks + (write_table(interface) if in_flash else "")
     thunks = compile_object(compiler, store_text(generated, ".c"), RUNTIME_FLAGS)

@@ -1,11 +1,9 @@
 """Find the compiler for a board, and run it."""
 
-import contextlib
 import functools
 import importlib.util
 import os
 import platform
-import re
 import shlex
 import shutil
 import subprocess
@@ -14,6 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from microrpc.cpu import Abi
 from microrpc.errors import BuildError
 from microrpc.extras import install_extra
 from microrpc.text import printable_lines
@@ -24,10 +23,7 @@ from microrpc.tools import ON_DEBIAN, find_tool, install_line
 class Compiler:
     command: tuple[str, ...]
     """The program, and the flags that choose the target."""
-    abi: str
-    """All that decides which code can run together: "toolchain:cpu" or "toolchain:cpu:fpu"."""
-    arch: tuple[str, ...]
-    """The folders under firmware/arch that have the start-up code."""
+    abi: Abi
     link_flags: tuple[str, ...] = ()
     libc_flags: tuple[str, ...] | None = ()
     """What lets users' code find the C library's headers; None if there are none."""
@@ -36,11 +32,6 @@ class Compiler:
     """As `link_flags`, for a module."""
     libc_link_flags: tuple[str, ...] = ()
     """What adds the C library to a link, where that is done only when it is needed."""
-
-    @property
-    def has_tls(self) -> bool:
-        """Whether thread-local storage is set up: only where the C library, picolibc, needs it."""
-        return self.abi.startswith("riscv:")
 
     @property
     def identity(self) -> str:
@@ -55,67 +46,41 @@ class Compiler:
         _run([self.objcopy, "-O", form, str(elf), str(output)], f"writing {output.name}")
 
 
-def find_compiler(toolchain: str, cpu: str | None = None, fpu: str | None = None) -> Compiler:
-    if toolchain == "arm" and cpu:
-        return _arm(cpu, fpu)
-    if toolchain == "riscv" and cpu:
-        return _riscv(cpu)
-    return {"host": _host, "x86": _x86}[toolchain]()
+def find_compiler(abi: Abi) -> Compiler:
+    return {"gcc": _gcc, "zig": _zig, "cc": _cc}[abi.family.driver](abi, abi.family.flags(abi))
 
 
 def compiler_for(abi: str) -> Compiler:
     """The compiler whose code runs on a device that says this of itself."""
-    with contextlib.suppress(KeyError):
-        if re.fullmatch(r"\w+(:[a-z][\w.+-]*){1,2}", abi, re.ASCII):
-            compiler = find_compiler(*abi.split(":"))
-            if compiler.abi == abi and (sys.platform == "linux" or not abi.startswith("host:")):
-                return compiler
-    raise BuildError(f"cannot compile modules here for a device whose ABI is {abi!r}")
+    known = Abi.parse(abi)
+    if known is None or (known.family.is_host and sys.platform != "linux"):
+        raise BuildError(f"cannot compile modules here for a device whose ABI is {abi!r}")
+    return find_compiler(known)
 
 
-def _arm(cpu: str, fpu: str | None) -> Compiler:
-    gcc = find_tool("arm-none-eabi-gcc")
-    floats = ("-mfloat-abi=hard", f"-mfpu={fpu}") if fpu else ("-mfloat-abi=soft",)
-    flags = (
-        f"-mcpu={cpu}",
-        "-mthumb",
-        *floats,
-        "-mfp16-format=ieee",
-        _c_library(gcc, ["nano.specs"]),
-    )
-    return _gnu(gcc, flags, ":".join(filter(None, ["arm", cpu, fpu])), "cortex_m")
-
-
-def _riscv(cpu: str) -> Compiler:
-    gcc = find_tool("riscv64-unknown-elf-gcc", "riscv-none-elf-gcc", "riscv32-unknown-elf-gcc")
-    flags = (f"-march={cpu}", "-mabi=ilp32", _c_library(gcc, ["picolibc.specs", "nano.specs"]))
-    return _gnu(gcc, flags, f"riscv:{cpu}", "riscv")
-
-
-def _gnu(gcc: str, flags: tuple[str, ...], abi: str, family: str) -> Compiler:
-    objcopy = "objcopy".join(gcc.rsplit("gcc", 1))
+def _gcc(abi: Abi, flags: tuple[str, ...]) -> Compiler:
+    gcc = find_tool(*abi.family.compilers)
     link_flags = ("-nostartfiles", "-Wl,--gc-sections", "-lm")
     return Compiler(
-        (gcc, *flags),
+        (gcc, *flags, _c_library(gcc, abi.family.c_libraries)),
         abi,
-        ("common", "mcu", family),
         link_flags,
-        objcopy=objcopy,
+        objcopy="objcopy".join(gcc.rsplit("gcc", 1)),
         module_flags=(*link_flags, "-Wl,--no-demangle"),
     )
 
 
-def _c_library(gcc: str, specs: list[str]) -> str:
+def _c_library(gcc: str, specs: Sequence[str]) -> str:
     for name in specs:
         if os.path.isabs(_ask(gcc, f"-print-file-name={name}")):
             return f"--specs={name}"
     raise BuildError(f"{Path(gcc).name} has no C library.{ON_DEBIAN}{install_line(Path(gcc).stem)}")
 
 
-def _host() -> Compiler:
+def _cc(abi: Abi, flags: tuple[str, ...]) -> Compiler:
     if sys.platform == "win32":
         raise BuildError("the native board needs a POSIX system. Use qemu_x86 on Windows.")
-    program, *flags = shlex.split(os.environ.get("CC", "")) or ["cc"]
+    program, *given = shlex.split(os.environ.get("CC", "")) or ["cc"]
     found = shutil.which(program) or (program == "cc" and shutil.which("gcc"))
     if not found:
         raise BuildError(
@@ -124,9 +89,8 @@ def _host() -> Compiler:
     # At a fixed address, so that the place of a crash can be looked up in the image.
     link_flags = ("-lm", "-ldl", "-no-pie") if sys.platform == "linux" else ("-lm",)
     return Compiler(
-        (found, *flags, "-fno-stack-protector", "-U_FORTIFY_SOURCE"),
-        f"host:{platform.machine()}",
-        ("common", "posix"),
+        (found, *given, *flags),
+        abi,
         link_flags,
         module_flags=(
             "-nostdlib",
@@ -138,14 +102,11 @@ def _host() -> Compiler:
     )
 
 
-def _x86() -> Compiler:
+def _zig(abi: Abi, flags: tuple[str, ...]) -> Compiler:
     """Zig's C compiler, which runs on any host. For stock images, an x86 Linux gcc will do."""
-    # Distributions turn on protections that need a C library or a newer CPU.
-    plain = ("-fno-pie", "-fno-stack-protector", "-fcf-protection=none")
-    abi, arch = "x86:pentium4", ("common", "x86")
     command: tuple[str, ...]
     if zig := _find_zig():
-        command = (zig, "cc", "-target", "x86-freestanding-none", "-mcpu=pentium4", *plain)
+        command = (zig, "cc", "-target", "x86-freestanding-none", f"-mcpu={abi.cpu}", *flags)
         # Without this, `f(); return sin(x);` silently loses the call of f.
         command += ("-fno-optimize-sibling-calls",)
         command += ("-mstack-alignment=16",)  # as code for musl expects of its callers
@@ -153,7 +114,6 @@ def _x86() -> Compiler:
         return Compiler(
             command,
             abi,
-            arch,
             ("-Wl,-e,mrpc_start",),
             # Unlike any other C compiler, it defines NDEBUG when it optimises.
             libc_flags=(*musl, "-UNDEBUG", "-fno-sanitize=undefined"),
@@ -161,9 +121,9 @@ def _x86() -> Compiler:
             libc_link_flags=musl,
         )
     if sys.platform == "linux" and platform.machine() == "x86_64" and (gcc := shutil.which("gcc")):
-        flags = ("-m32", "-march=pentium4", "-mfpmath=sse", "-ffreestanding", *plain)
+        flags = ("-m32", f"-march={abi.cpu}", "-mfpmath=sse", "-ffreestanding", *flags)
         link_flags = ("-no-pie", "-static", "-nostdlib", "-Wl,--build-id=none")
-        return Compiler((gcc, *flags), abi, arch, link_flags, libc_flags=None)
+        return Compiler((gcc, *flags), abi, link_flags, libc_flags=None)
     raise BuildError(f"building for x86 needs microrpc[x86]. {install_extra('x86')}")
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from microrpc.errors import BuildError
 from microrpc.paths import FIRMWARE
-from microrpc.toolchain.cache import Object, compile_object, link_image, store_text, write_beside
+from microrpc.toolchain.cache import Object, compile_object, link_elf, store_text, write_beside
 from microrpc.toolchain.compilers import Compiler
 from microrpc.toolchain.options import FLAGS
 
@@ -53,14 +53,14 @@ def link_module(
 ) -> Path:
     """The linker keeps what `roots` reach. It takes the symbols `elsewhere` on trust."""
     lines = [f"mrpc_module_address = {address:#x};", f"mrpc_module_page = {page};"]
-    lines.append(f"mrpc_module_has_tls = {compiler.has_tls:d};")
+    lines.append(f"mrpc_module_has_tls = {compiler.abi.family.has_tls:d};")
     # Quoted, or `add` would be read as a number.
     lines += [f'EXTERN("{name}")' for name in roots]
     lines += [f"{name} = mrpc_module_address;" for name in elsewhere]
     script = "\n".join([*lines, (FIRMWARE / "module" / "module.ld").read_text("utf-8")])
     script_flags = ["-T", str(store_text(script, ".ld"))]
     flags = [flag for flag in flags if not flag.startswith("-fsanitize")]
-    return link_image(
+    return link_elf(
         compiler, "module", objects, [*FLAGS, *flags, *compiler.module_flags, *script_flags]
     )
 
@@ -101,10 +101,11 @@ def read_module(elf: Path) -> tuple[Layout, bytes]:
         layout = Layout(**json.loads(elf.with_suffix(".json").read_bytes()))
         return layout, elf.with_suffix(".bin").read_bytes()
 
-    from microrpc.elf.file import read_memory_image  # pyelftools is slow to import
+    from microrpc.elf.file import ElfFile
 
-    image, size, alignment, symbols = read_memory_image(elf, "mrpc_module_address")
-    layout = Layout(size, alignment, symbols)
+    file = ElfFile(elf)
+    image, size, alignment = file.image(file.addresses["mrpc_module_address"])
+    layout = Layout(size, alignment, file.addresses)
     write_beside(elf, ".bin", image)
     write_beside(elf, ".json", json.dumps(asdict(layout)).encode())
     return layout, image

@@ -89,7 +89,7 @@ class Sources:
             *(_CLANG_FLAGS if "clang" in compiler.identity else _GCC_FLAGS),
             *(compiler.libc_flags or ()),
             *(f"-I{folder}" for folder in (*self.include, *self.search, FIRMWARE / "include")),
-            *(() if compiler.has_tls else _ONE_THREAD),
+            *(() if compiler.abi.family.has_tls else _ONE_THREAD),
             "-Dmain=mrpc_unused_main",
             *self.defines,
             *own,

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from microrpc.elf.c_types import ENTRY_PREFIX, CType, Declared, Interface, Prototype
-from microrpc.elf.dwarf import read_interface
-from microrpc.elf.file import defined_symbols
+from microrpc.elf.c_types import CType, Declared, Prototype
+from microrpc.elf.dwarf import DebugInfo
+from microrpc.elf.file import ElfFile, Symbol
+from microrpc.elf.interface import ENTRY_PREFIX, Interface
 from microrpc.errors import BuildError
 from microrpc.extras import install_extra
 from microrpc.text import suggest
@@ -35,14 +36,14 @@ from microrpc.toolchain.search import Search
 from microrpc.toolchain.thunks import write_thunks
 
 _UNDECLARED = r"'(\w+)' (?:undeclared|was not declared)|undeclared identifier '(\w+)'"
-_IN_IMAGE = r"(mrpc|__asan|__ubsan)_\w+"  # which the trial link, as a module, lacks
+_IN_FIRMWARE = r"(mrpc|__asan|__ubsan)_\w+"  # which the trial link, as a module, lacks
 _TABLES = ("mrpc_user_functions", "mrpc_model_functions")  # which the stock application serves
 _PACKED = "mrpc_packed"
 _MOST_SHOWN = 8
 
 
 @dataclass
-class Program:
+class Resolved:
     objects: list[Object]
     """The user's, with those that the search added."""
     support: list[Object]
@@ -59,11 +60,15 @@ class _Unit:
     source: Path
     compiled_as: Path
     object: Object
-    defined: dict[str, str]
-    """Public symbols, each as "function", "variable" or "weak"."""
+    defined: dict[str, Symbol]
+    """Its public symbols."""
+
+    @property
+    def strong(self) -> set[str]:
+        return {name for name, symbol in self.defined.items() if symbol.binding != "weak"}
 
 
-def compile_program(compiler: Compiler, sources: Sources, in_flash: bool) -> Program:
+def resolve(compiler: Compiler, sources: Sources, in_flash: bool) -> Resolved:
     if compiler.libc_flags is None:
         raise BuildError(f"building your own C for x86 needs microrpc[x86]. {install_extra('x86')}")
     return _Builder(compiler, sources, in_flash).build()
@@ -77,41 +82,50 @@ class _Builder:
         self._tried: dict[Path, _Unit | BuildError] = {}
         self._entries: list[str] = []
         self._imports: list[str] = []
-        self._in_stub: list[str] = []
+        self._in_firmware: list[str] = []
         self._link_flags = list(sources.cflags)
 
-    def build(self) -> Program:
+    def build(self) -> Resolved:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             self._units = list(pool.map(self._compile, self._sources.files))
         wanted = self._choose_names()
         roots = [ENTRY_PREFIX * (name in self._entries) + name for name in wanted]
         roots += [name for name in _TABLES if self._in_flash and name in self._defined()]
-        image = self._link_until_complete(roots)
+        elf = self._link_until_complete(roots)
 
-        variables = [name for name, kind in self._defined().items() if kind != "function"]
-        strong = self._strong()
-        units = {
-            unit.compiled_as: {
-                n for n, kind in unit.defined.items() if kind == "weak" and n in strong
-            }
-            for unit in self._units
-        }
-        interface = read_interface(image, units, wanted, variables)
-        for name in wanted:
-            known = name in interface.functions or name in interface.variables
-            if not known and self._defined().get(name) != "variable":
+        interface = self._read_interface(ElfFile(elf).debug, wanted)
+        aligns = self._compiler.abi.family.aligns_arguments
+        packed = self._packed_records(interface) if aligns else ()
+        thunks = write_thunks(interface, self._entries, packed)
+        objects = [unit.object for unit in self._units]
+        return Resolved(objects, self._support(), self._link_flags, interface, roots, thunks)
+
+    def _read_interface(self, debug: DebugInfo, wanted: list[str]) -> Interface:
+        """A name is looked up in the file that supplies it: another may have a namesake."""
+        units = [unit.compiled_as for unit in self._units]
+        interface = Interface(self._compiler.abi.family.sizes.pointer, types=debug.types(units))
+        # As to the linker, a strong definition is the one, or else the first weak one.
+        supplied = [(s, unit) for unit in self._units for s in unit.defined.values()]
+        supplied.sort(key=lambda pair: pair[0].binding == "weak")
+        suppliers = {symbol.name: (symbol, unit) for symbol, unit in reversed(supplied)}
+        for name in dict.fromkeys(
+            [*wanted, *(n for n, (s, _) in suppliers.items() if not s.is_code)]
+        ):
+            entry = ENTRY_PREFIX + name if name in self._entries else None
+            symbol, unit = suppliers[entry or name]
+            found = debug.definition(name, [unit.compiled_as])
+            found = found or (
+                debug.pointee(entry, name) if entry else debug.declaration(name, units)
+            )
+            if isinstance(found, Prototype):
+                interface.functions[name] = found
+            elif found and not name.startswith(ENTRY_PREFIX):
+                interface.variables[name] = found
+            elif symbol.is_code:
                 problem = "nothing gives its types. Declare it in one of the C sources"
                 void = Declared("", CType("void", "void"), "void")
                 interface.functions[name] = Prototype(name, void, [], problem)
-        interface.functions = {
-            n: interface.functions[n] for n in wanted if n in interface.functions
-        }
-        on_mcu = self._compiler.abi.startswith(("arm:", "riscv:"))
-        thunks = write_thunks(
-            interface, self._entries, self._packed_records(interface) if on_mcu else ()
-        )
-        objects = [unit.object for unit in self._units]
-        return Program(objects, self._support(), self._link_flags, interface, roots, thunks)
+        return interface
 
     def _compile(self, source: Path, entries: tuple[str, ...] = ()) -> _Unit:
         flags, compiled_as = self._sources.flags(self._compiler, source), source
@@ -128,13 +142,13 @@ class _Builder:
         if compiled_as != source:  # whose text has the source's path in it, as the content must not
             read = [known for path, known in made.inputs.items() if path != str(compiled_as)]
             made = replace(made, content=digest(entries, list(filter(None, read))))
-        return _Unit(source, compiled_as, made, defined_symbols(made.path))
+        return _Unit(source, compiled_as, made, ElfFile(made.path).public_symbols)
 
-    def _defined(self) -> dict[str, str]:
-        return {name: kind for unit in self._units for name, kind in unit.defined.items()}
+    def _defined(self) -> dict[str, Symbol]:
+        return {name: symbol for unit in self._units for name, symbol in unit.defined.items()}
 
     def _strong(self) -> set[str]:
-        return {n for unit in self._units for n, kind in unit.defined.items() if kind != "weak"}
+        return {name for unit in self._units for name in unit.strong}
 
     def _packed_records(self, interface: Interface) -> set[CType]:
         """DWARF does not say that a struct is packed, but that moves it to other registers."""
@@ -210,7 +224,7 @@ class _Builder:
             unit = self._tried.get(path)
             if not isinstance(unit, _Unit) or symbol not in unit.defined:
                 continue
-            if not any(kind != "weak" and name in taken for name, kind in unit.defined.items()):
+            if not unit.strong & taken:
                 self._units.append(unit)
                 return True
         return False
@@ -245,7 +259,7 @@ class _Builder:
             objects = [item.path for item in (*(u.object for u in self._units), *self._support())]
             try:
                 return link_module(
-                    self._compiler, objects, self._link_flags, roots, elsewhere=self._in_stub
+                    self._compiler, objects, self._link_flags, roots, elsewhere=self._in_firmware
                 )
             except BuildError as error:
                 missing = undefined_symbols(error)
@@ -265,9 +279,11 @@ class _Builder:
             return len(self._units) > count
 
         if self._in_flash and (
-            ours := [n for n in missing if re.fullmatch(_IN_IMAGE, n) and n not in self._in_stub]
+            ours := [
+                n for n in missing if re.fullmatch(_IN_FIRMWARE, n) and n not in self._in_firmware
+            ]
         ):
-            self._in_stub += ours
+            self._in_firmware += ours
             return True
         if from_search(self._search.likely):
             return True
@@ -275,7 +291,7 @@ class _Builder:
         if libc_flags and libc_flags[-1] not in self._link_flags:
             self._link_flags += libc_flags
             return True
-        native = self._compiler.abi.startswith("host:")
+        native = self._compiler.abi.family.is_host
         if found := [
             n for n in missing if native and n not in self._imports and is_host_function(n)
         ]:

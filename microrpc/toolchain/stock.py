@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from microrpc.boards import MAX_RX_BUFFER, MIN_STACK_SIZE, Board
-from microrpc.elf.c_types import THUNK_PREFIX
+from microrpc.elf.interface import THUNK_PREFIX
 from microrpc.errors import BuildError
 from microrpc.options import check_at_least
 from microrpc.paths import FIRMWARE
 from microrpc.protocol.messages import MAX_PACKET_SIZE, MIN_PACKET_SIZE
 from microrpc.toolchain.cache import (
     compile_object,
-    convert_image,
+    convert_elf,
     digest,
     file_digest,
-    link_image,
+    link_elf,
     remember_build,
 )
 from microrpc.toolchain.compiled import compile_sources
@@ -34,6 +34,7 @@ from microrpc.toolchain.options import (
 )
 
 _OUR_FLAGS = ("-std=c99", "-Wall", "-Wextra", "-Wconversion")
+_LONGEST_ID = 200
 _STOCK = FIRMWARE / "stock"
 
 _Unit = tuple[Path, list[str]]
@@ -49,6 +50,14 @@ class Linked(NamedTuple):
     rx_buffer: int
 
 
+class Footprint(NamedTuple):
+    flash_used: int
+    flash_total: int
+    ram_used: int
+    """Stacks, buffers and data. Tensors get the rest."""
+    ram_total: int
+
+
 def link_firmware(
     manifest: Board,
     user: Sources,
@@ -59,20 +68,20 @@ def link_firmware(
     packet_size, rx_buffer = _buffer_sizes(manifest, packet_size, rx_buffer)
     user = dataclasses.replace(user, cflags=usable_flags(manifest.cflags) + user.cflags)
     stack = _stack_size(manifest, stack_size)
-    compiler = find_compiler(manifest.toolchain, manifest.cpu, manifest.fpu)
+    compiler = find_compiler(manifest.abi)
     settings = {
         "MRPC_PACKET_SIZE": f"{packet_size}u",
         "MRPC_RX_BUFFER": f"{rx_buffer}u",
         "MRPC_STACK_SIZE": f"{stack}u",
         "MRPC_BOARD": c_string(manifest.name),
-        "MRPC_ABI": c_string(compiler.abi),
+        "MRPC_ABI": c_string(str(compiler.abi)),
     }
 
-    arch = [FIRMWARE / "arch" / name for name in compiler.arch]
+    arch = [FIRMWARE / "arch" / name for name in compiler.abi.family.arch]
     headers = [f"-I{folder}" for folder in (FIRMWARE / "include", FIRMWARE / "runtime", *arch)]
     our_flags = [*FLAGS, *_OUR_FLAGS, *headers, *user.defines]
     our_flags += [flag for flag in user.cflags if not flag.startswith("-std=")]
-    units = _stub_units(manifest, arch, our_flags, settings) + _runtime_units(manifest, user, stack)
+    units = _own_units(manifest, arch, our_flags, settings) + _runtime_units(manifest, user, stack)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = list(pool.map(lambda unit: compile_object(compiler, *unit), units))
     paths, contents = [item.path for item in objects], [item.content for item in objects]
@@ -98,13 +107,33 @@ def link_firmware(
     link_flags = [*FLAGS, *link_flags, *compiler.link_flags]
     link_flags += [flag for path in scripts for flag in ("-T", str(path))]
     try:
-        elf = link_image(compiler, manifest.name, paths, link_flags)
+        elf = link_elf(compiler, manifest.name, paths, link_flags)
     except BuildError as error:
         raise _too_large(manifest.name, str(error)) or _name_clash(str(error)) or error from None
     remember_build(build_id, elf)
-    hex_file = convert_image(compiler, elf, "ihex", ".hex") if compiler.objcopy else None
-    bin_file = convert_image(compiler, elf, "binary", ".bin") if compiler.objcopy else None
+    hex_file = convert_elf(compiler, elf, "ihex", ".hex") if compiler.objcopy else None
+    bin_file = convert_elf(compiler, elf, "binary", ".bin") if compiler.objcopy else None
     return Linked(elf, hex_file, bin_file, build_id, packet_size, rx_buffer)
+
+
+def read_build_id(path: Path) -> str | None:
+    """None for firmware that does not use the stock application."""
+    from microrpc.elf.file import ElfFile
+
+    elf = ElfFile(path)
+    text = elf.read(at, _LONGEST_ID) if (at := elf.addresses.get("mrpc_build_id")) else b""
+    return str(text.partition(b"\0")[0], "ascii", "replace") or None
+
+
+def read_footprint(elf: Path, flash_image: Path) -> Footprint:
+    """Of a microcontroller's firmware, from the symbols of firmware/arch/mcu/sections.ld."""
+    from microrpc.elf.file import ElfFile
+
+    at = ElfFile(elf).addresses
+    flash, ram, free = (
+        at[f"mrpc_{n}_end"] - at[f"mrpc_{n}_start"] for n in ("flash", "ram", "tensors")
+    )
+    return Footprint(flash_image.stat().st_size, flash, ram - free, ram)
 
 
 def _too_large(board: str, linker_said: str) -> BuildError | None:
@@ -133,7 +162,7 @@ def _name_clash(linker_said: str) -> BuildError | None:
     )
 
 
-def _stub_units(
+def _own_units(
     board: Board, arch: list[Path], flags: list[str], settings: dict[str, str]
 ) -> list[_Unit]:
     """Few files see the settings, so that all of a board's images share the other objects."""
@@ -150,7 +179,7 @@ def _runtime_units(board: Board, user: Sources, stack: int) -> list[_Unit]:
     units = [(folder / "assert.c", flags)]
     if user.files or user.functions:
         units += [(folder / "stdio.c", flags), (folder / "support.c", flags)]
-        if board.toolchain != "host":
+        if not board.abi.family.is_host:
             given = [flag for flag in user.defines if flag.startswith("-DMRPC_HEAP_SIZE=")]
             units.append((folder / "heap.c", flags + (given or [f"-DMRPC_HEAP_SIZE={stack}u"])))
     return units

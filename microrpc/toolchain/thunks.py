@@ -10,7 +10,8 @@ import json
 import zlib
 from collections.abc import Collection
 
-from microrpc.elf.c_types import ENTRY_PREFIX, THUNK_PREFIX, CType, Interface, Prototype
+from microrpc.elf.c_types import CType, Prototype
+from microrpc.elf.interface import ENTRY_PREFIX, THUNK_PREFIX, Interface
 
 _FLOATS = {
     ("float", 4): "float",

@@ -161,7 +161,7 @@ def test_a_function_that_takes_a_stock_name_is_a_build_error(project):
 
 def test_the_headers_and_the_table_compile_as_cpp(project):
     flags = ["-Wall", "-Wextra", "-Werror", f"-I{ROOT / 'firmware/include'}"]
-    zig = compilers.find_compiler("x86").command
+    zig = compilers.compiler_for("x86:pentium4").command
     source = ["-x", "c++", project / "a file.c", f"-I{project / 'include dir'}"]
     subprocess.run([*zig, *flags, "-c", *source, "-o", project / "o.o"], check=True)
 

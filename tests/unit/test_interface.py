@@ -1,6 +1,6 @@
 import pytest
 
-from microrpc.elf.c_types import Interface
+from microrpc.elf.interface import Interface
 
 
 @pytest.mark.parametrize(

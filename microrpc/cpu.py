@@ -1,0 +1,193 @@
+"""All that differs from one family of CPUs to another, in one record for each.
+
+A new family is a record in FAMILIES, and a folder in firmware/arch.
+"""
+
+import platform
+import re
+import struct
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+FLOAT_ABIS = ("hard", "softfp")
+"""With an FPU, floats are passed in its registers, or else in those of integers."""
+
+Identity = tuple[str, str | None, bool]
+"""The fields of an `Abi` after its family."""
+
+
+class Sizes(NamedTuple):
+    """Of C's types, in bytes."""
+
+    pointer: int
+    integer: int
+    long: int
+    double: int
+    char_is_signed: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    name: str
+    """The `toolchain` of a board.toml, and the first word of an ABI."""
+    elf_machines: tuple[str, ...]
+    arch: tuple[str, ...]
+    """The folders under firmware/arch that have its start-up code, traps and timer."""
+    board_keys: tuple[str, ...]
+    """What a board.toml must give for it."""
+    sizes: Sizes
+
+    # The calling convention.
+    only_cpu: str | None = None
+    """Set where a board does not choose its CPU."""
+    has_fpu_option: bool = False
+    aligns_arguments: bool = False
+    """Whether a struct's alignment decides which registers or stack slots it is passed in."""
+    mode_bits: int = 0
+    """The bits of a function's address that choose an instruction set."""
+    has_tls: bool = False
+    """Whether thread-local storage is set up: only where the C library, picolibc, needs it."""
+    identify: Callable[[Mapping[str, Any], int], Identity] | None = None
+    """From the build attributes and the flags of an ELF file. Not needed with `only_cpu`."""
+
+    # Compiling.
+    driver: Literal["gcc", "zig", "cc"] = "gcc"
+    """A GNU cross compiler, Zig's C compiler, or this computer's own."""
+    compilers: tuple[str, ...] = ()
+    """The names that a cross compiler goes by, best first. `c_libraries` likewise."""
+    c_libraries: tuple[str, ...] = ()
+    flags: Callable[["Abi"], tuple[str, ...]] = lambda abi: ()
+
+    # Running.
+    code_page: int = 4096
+    """QEMU is about a hundred times slower at storing to a page of this size that holds code."""
+    packages: Mapping[str, str] = field(default_factory=dict)
+    """Debian's packages for its compiler and its emulator, by the program's name."""
+
+    @property
+    def is_host(self) -> bool:
+        """Whether its firmware is a process on this computer, and needs no emulator."""
+        return self.driver == "cc"
+
+    @property
+    def is_mcu(self) -> bool:
+        """Whether the same firmware runs on silicon and under an emulator."""
+        return "mcu" in self.arch
+
+
+class Abi(NamedTuple):
+    """All that decides which code can run together. As text it is `Session.info.abi`."""
+
+    family: Family
+    cpu: str
+    fpu: str | None = None
+    hard_float: bool = False
+
+    @classmethod
+    def of(
+        cls, family: str, cpu: str | None = None, fpu: str | None = None, float_abi: str = "hard"
+    ) -> "Abi":
+        """From the keys of a board.toml."""
+        record = FAMILIES[family]
+        return cls(record, record.only_cpu or cpu or "", fpu, bool(fpu) and float_abi == "hard")
+
+    @classmethod
+    def parse(cls, text: str) -> "Abi | None":
+        """None for one that is not known here. The text comes from a device, and becomes flags."""
+        family, *rest = text.split(":")
+        if family not in FAMILIES or not re.fullmatch(r"\w+(:[a-z][\w.+-]*){1,3}", text, re.ASCII):
+            return None
+        abi = cls.of(family, *rest)
+        return abi if str(abi) == text and (abi.family.has_fpu_option or not abi.fpu) else None
+
+    def __str__(self) -> str:
+        softfp = "softfp" if self.fpu and not self.hard_float else None
+        return ":".join(filter(None, [self.family.name, self.cpu, self.fpu, softfp]))
+
+
+def _arm_flags(abi: Abi) -> tuple[str, ...]:
+    floats = ["-mfloat-abi=soft"]
+    if abi.fpu:
+        floats = [f"-mfloat-abi={'hard' if abi.hard_float else 'softfp'}", f"-mfpu={abi.fpu}"]
+    return f"-mcpu={abi.cpu}", "-mthumb", *floats, "-mfp16-format=ieee"
+
+
+def _identify_arm(tags: Mapping[str, Any], elf_flags: int) -> Identity:
+    """A file names its architecture. Code for that architecture's first core runs on the rest."""
+    cores = {10: "m3", 11: "m0", 12: "m0", 13: "m4", 16: "m23", 17: "m33", 21: "m55"}
+    version = {5: 4, 6: 4, 7: 5, 8: 5}.get(tags.get("TAG_FP_ARCH", 0))
+    single = version == 4 or tags.get("TAG_ABI_HARDFP_USE") == 1
+    fpu = f"fpv{version}{'-sp' if single else ''}-d16" if version else None
+    return f"cortex-{cores[tags['TAG_CPU_ARCH']]}", fpu, bool(elf_flags & 0x400)
+
+
+def _identify_riscv(tags: Mapping[str, Any], elf_flags: int) -> Identity:
+    """From such as "rv32i2p1_m2p0_c2p0_zicsr2p0", without the versions and the long names."""
+    base, *extensions = re.sub(r"\d+p\d+", "", tags["TAG_ARCH"]).split("_")
+    fpu = {2: "f", 4: "d"}.get(elf_flags & 6)
+    return base + "".join(name for name in extensions if len(name) == 1), fpu, bool(fpu)
+
+
+_HOST = Family(
+    "host",
+    elf_machines=("EM_X86_64", "EM_AARCH64"),
+    arch=("common", "posix"),
+    board_keys=(),
+    sizes=Sizes(
+        pointer=struct.calcsize("P"),
+        integer=struct.calcsize("i"),
+        long=struct.calcsize("l"),
+        double=struct.calcsize("d"),
+        char_is_signed=platform.machine() != "aarch64",
+    ),
+    only_cpu=platform.machine(),
+    driver="cc",
+    flags=lambda abi: ("-fno-stack-protector", "-U_FORTIFY_SOURCE"),
+)
+_X86 = Family(
+    "x86",
+    elf_machines=("EM_386",),
+    arch=("common", "x86"),
+    board_keys=("linker_script", "stack_size", "emulator"),
+    sizes=Sizes(pointer=4, integer=4, long=4, double=8, char_is_signed=True),
+    only_cpu="pentium4",
+    driver="zig",
+    # Distributions turn on protections that need a C library or a newer CPU.
+    flags=lambda abi: ("-fno-pie", "-fno-stack-protector", "-fcf-protection=none"),
+    packages={"qemu-system-i386": "qemu-system-x86"},
+)
+_ARM = Family(
+    "arm",
+    elf_machines=("EM_ARM",),
+    arch=("common", "mcu", "cortex_m"),
+    board_keys=("cpu", "linker_script", "stack_size"),
+    sizes=Sizes(pointer=4, integer=4, long=4, double=8, char_is_signed=False),
+    has_fpu_option=True,
+    aligns_arguments=True,
+    mode_bits=1,
+    identify=_identify_arm,
+    compilers=("arm-none-eabi-gcc",),
+    c_libraries=("nano.specs",),
+    flags=_arm_flags,
+    code_page=1024,
+    packages={"arm-none-eabi-gcc": "gcc-arm-none-eabi libnewlib-arm-none-eabi"},
+)
+_RISCV = Family(
+    "riscv",
+    elf_machines=("EM_RISCV",),
+    arch=("common", "mcu", "riscv"),
+    board_keys=("cpu", "linker_script", "stack_size"),
+    sizes=Sizes(pointer=4, integer=4, long=4, double=8, char_is_signed=False),
+    aligns_arguments=True,
+    has_tls=True,
+    identify=_identify_riscv,
+    compilers=("riscv64-unknown-elf-gcc", "riscv-none-elf-gcc", "riscv32-unknown-elf-gcc"),
+    c_libraries=("picolibc.specs", "nano.specs"),
+    flags=lambda abi: (f"-march={abi.cpu}", f"-mabi=ilp32{abi.fpu or ''}"),
+    packages={
+        "riscv64-unknown-elf-gcc": "gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf",
+        "qemu-system-riscv32": "qemu-system-misc",
+    },
+)
+FAMILIES = {family.name: family for family in (_HOST, _X86, _ARM, _RISCV)}
