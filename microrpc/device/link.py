@@ -1,22 +1,23 @@
 """Join the protocol to a transport and a clock."""
 
 import contextlib
-import inspect
 import logging
-import math
 import os
-import traceback
+import threading
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
 
+from microrpc.cancel import LONGEST_WAIT, check_cancelled
 from microrpc.device.progress import ProgressBar
 from microrpc.errors import ConnectError, DeviceReset, Disconnected, LinkError, MicroRPCError
 from microrpc.protocol import messages as m
 from microrpc.protocol.console import Console
 from microrpc.protocol.description import Description, parse_description
 from microrpc.protocol.engine import Counts, Engine
+from microrpc.protocol.events import Event, Failed, Printed, Restarted
 from microrpc.protocol.framing import Deframer
 from microrpc.protocol.handshake import Handshake, Terms
 from microrpc.protocol.job import Job, Span
@@ -25,7 +26,7 @@ from microrpc.protocol.watchdog import Watchdog
 from microrpc.transport.base import Transport
 
 _BITS_PER_BYTE = 10
-_STOP_AFTER_CTRL_C_SECONDS = 1.0
+_STOPPING_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -62,13 +63,14 @@ class Link:
     ) -> None:
         self.transport = transport
         self.settings = settings
-        self._clock = clock
+        self.clock = clock
         self._deframer = Deframer()
-        self._console = Console(_shielded(settings.on_log or _log_line))
+        self._console = Console()
         self._counts = Counts()
         self._bytes_sent = self._bytes_received = 0
         self._engine: Engine | None = None
-        self._exchanging = False
+        # A flag would do, but Ctrl-C can leave one set. `with` always lets go of a lock.
+        self._busy = threading.Lock()
 
     @property
     def stats(self) -> Stats:
@@ -82,31 +84,32 @@ class Link:
         )
 
     def refuse_reentry(self) -> None:
-        # Ctrl-C can leave the flag set, so it is the stack that decides.
-        if self._exchanging and any(
-            frame.f_code is Link._exchange.__code__ and frame.f_locals.get("self") is self
-            for frame, _ in traceback.walk_stack(inspect.currentframe())
-        ):
+        if self._busy.locked():
             raise RuntimeError(
                 "this session is in the middle of an operation: on_log and signal handlers cannot"
                 " use it"
             )
 
+    def disown(self) -> None:
+        """In a forked child, where a thread that was using it does not exist."""
+        self._busy = threading.Lock()
+        self.transport.disown()
+
     def open(self) -> tuple[Terms, Description]:
         """Start a new session on the device."""
-        deadline = self._clock() + self.settings.timeout
+        deadline = self.clock() + self.settings.timeout
         failed = f"cannot connect to {self.transport.name}"
         while True:
             try:
-                self.transport.wait_for_port(deadline - self._clock())
+                self.transport.wait_for_port(deadline - self.clock())
                 return self._open(deadline)
             except DeviceReset:  # many boards restart just after their port opens
-                if self._clock() >= deadline:
+                if self.clock() >= deadline:
                     raise ConnectError(f"{failed}: the device keeps restarting.") from None
             except m.ProtocolViolation as error:
                 raise ConnectError(f"{failed}: {broken_protocol(error)}") from None
             except MicroRPCError as error:
-                if self.transport.vanished and self._clock() < deadline:
+                if self.transport.vanished and self.clock() < deadline:
                     continue  # a board that makes its own USB port takes it along when it restarts
                 kind = type(error) if isinstance(error, ConnectError) else ConnectError
                 raise kind(f"{failed}: {error}") from error.__cause__
@@ -116,22 +119,25 @@ class Link:
         self._console.restart()
         handshake = Handshake(
             self._deframer,
-            self._console,
             os.urandom(4),
             settings.max_packet_size,
             settings.timeout,
             deadline,
         )
         try:
-            self._exchange(handshake, self._clock())
+            self._exchange(handshake, self.clock())
         except Disconnected as error:
             raise handshake.hung_up(str(error)) from error.__cause__
+        finally:
+            if handshake.terms is None:
+                with self._busy:
+                    self._handle(handshake.give_up())
+                self._end_line()
         terms = handshake.terms
         assert terms is not None
 
         self._engine = engine = Engine(
             self._deframer,
-            self._console,
             self._counts,
             terms,
             Pacer(terms, settings.baudrate / _BITS_PER_BYTE, settings.timeout),
@@ -140,7 +146,7 @@ class Link:
             settings.call_timeout,
         )
         text = bytearray(terms.description_size)
-        now = self._clock()
+        now = self.clock()
         engine.start(Job(reads=[Span(m.SPACE_DESCRIPTION, 0, len(text), memoryview(text))]), now)
         self._exchange(engine, now)
         return terms, parse_description(bytes(text))
@@ -152,29 +158,46 @@ class Link:
         """
         assert self._engine is not None
         bar = ProgressBar.if_wanted(job, doing, size) if size else None
-        now = self._clock()
+        now = self.clock()
         self._engine.start(job, now)
         self._finish(self._engine, now, doing, bar)
 
     def restart(self) -> None:
         """Restart the firmware. `open` must follow."""
         assert self._engine is not None
-        now = self._clock()
+        now = self.clock()
         self._engine.start_restart(now)
         with contextlib.suppress(DeviceReset):
             self._finish(self._engine, now, "restarting the firmware", None)
 
+    def listen(self, seconds: float) -> bool:
+        """With no job, wait for bytes, and deliver what they say. Returns whether any came."""
+        assert self._engine is not None
+        check_cancelled()
+        try:
+            with self._busy:
+                data = self.transport.read(seconds)
+                self._bytes_received += len(data)
+                self._handle(self._engine.listen(data))
+        except MicroRPCError as error:
+            raise self._explained(error, "listening") from error.__cause__
+        return bool(data)
+
     def _finish(self, engine: Engine, now: float, doing: str, bar: ProgressBar | None) -> None:
         try:
             self._exchange(engine, now, bar)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, CancelledError):
             self._stop_call(engine)
             raise
-        except m.ProtocolViolation as error:
-            raise LinkError(f"{doing} on {self.transport.name}: {broken_protocol(error)}") from None
-        except MicroRPCError as error:
-            error.args = (f"{doing} on {self.transport.name}: {error}",)
-            raise
+        except (MicroRPCError, m.ProtocolViolation) as error:
+            raise self._explained(error, doing) from error.__cause__
+
+    def _explained(self, error: Exception, doing: str) -> Exception:
+        error = (
+            LinkError(broken_protocol(error)) if isinstance(error, m.ProtocolViolation) else error
+        )
+        error.args = (f"{doing} on {self.transport.name}: {error}",)
+        return error
 
     @property
     def stuck(self) -> bool:
@@ -184,54 +207,73 @@ class Link:
     def _stop_call(self, engine: Engine) -> None:
         """Whatever goes wrong here, the next job meets it again and reports it."""
         if engine.can_stop_call:
-            now = self._clock()
+            now = self.clock()
             engine.start(Job(), now)
             with contextlib.suppress(MicroRPCError, m.ProtocolViolation):
-                self._exchange(engine, now, until=now + _STOP_AFTER_CTRL_C_SECONDS)
+                self._exchange(engine, now, stop_by=now + _STOPPING_SECONDS)
 
     def _exchange(
         self,
         machine: Engine | Handshake,
         now: float,
         bar: ProgressBar | None = None,
-        until: float = math.inf,
+        stop_by: float | None = None,
     ) -> None:
-        transport, clock = self.transport, self._clock
-        self._exchanging = True
+        """`stop_by` is the time allowed for cleaning up after a job, which cannot be cancelled."""
+        transport, clock = self.transport, self.clock
         try:
-            while not machine.finish() and now < until:
-                if out := machine.poll(now):
-                    self._bytes_sent += len(out)
-                    transport.write(out)
-                data = transport.read(machine.wake_at - now)
-                now = clock()
-                if data:
-                    self._bytes_received += len(data)
-                    machine.receive(data, now)
-                if bar:
-                    bar.update(now)
+            with self._busy:
+                while not machine.finish() and (stop_by is None or now < stop_by):
+                    cancellable = stop_by is None and check_cancelled()
+                    if out := machine.poll(now):
+                        self._bytes_sent += len(out)
+                        transport.write(out)
+                    wait = machine.wake_at - now
+                    data = transport.read(min(wait, LONGEST_WAIT) if cancellable else wait)
+                    now = clock()
+                    if data:
+                        self._bytes_received += len(data)
+                        if events := machine.receive(data, now):
+                            self._handle(events)
+                    if bar:
+                        bar.update(now)
         finally:
             if bar:
                 bar.close()
-            self._console.flush()
-            self._exchanging = False
+            self._end_line()
+
+    def _end_line(self) -> None:
+        if lines := self._console.flush():
+            with self._busy:
+                self._log(lines)
+
+    def _handle(self, events: list[Event]) -> None:
+        """An error is raised last, so that `on_log` gets all that came with it."""
+        error: Exception | None = None
+        for event in events:
+            match event:
+                case Printed():
+                    self._log(self._console.take(event))
+                case Restarted():
+                    self._console.restart()
+                    error = DeviceReset(
+                        "the device has restarted, and its tensors are gone. The session can go on."
+                    )
+                case Failed():
+                    error = error or event.error
+        if error:
+            raise error
+
+    def _log(self, lines: list[str]) -> None:
+        for line in lines:
+            try:
+                if self.settings.on_log:
+                    self.settings.on_log(line)
+                else:
+                    logging.getLogger("microrpc.device").info("%s", line)
+            except Exception:  # it must not cost the result of a call that cannot be repeated
+                logging.getLogger("microrpc").exception("on_log failed on %r", line)
 
 
-def broken_protocol(how: m.ProtocolViolation | str) -> str:
+def broken_protocol(how: object) -> str:
     return f"the firmware breaks the protocol: {how}. Flash the board again."
-
-
-def _log_line(line: str) -> None:
-    logging.getLogger("microrpc.device").info("%s", line)
-
-
-def _shielded(on_log: Callable[[str], object]) -> Callable[[str], None]:
-    """A mistake in `on_log` must not cost the result of a call that cannot be repeated."""
-
-    def deliver(line: str) -> None:
-        try:
-            on_log(line)
-        except Exception:
-            logging.getLogger("microrpc").exception("on_log failed on %r", line)
-
-    return deliver

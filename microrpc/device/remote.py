@@ -150,8 +150,10 @@ class Remote:
     def run(self, job: Job, doing: str, size: int = 0) -> None:
         try:
             self.link.run(job, doing, size)
-        except DeviceReset:
+        except DeviceReset as error:
             self._restarted("the device restarted")
+            if job.call:
+                error.args = (f"{error} A function that corrupts memory can cause this.",)
             raise
         except (CallTimeout, Disconnected) as error:
             if self.link.stuck and self.link.transport.power_cycle:
@@ -159,6 +161,14 @@ class Remote:
                 self._restarted("the board was reset")
                 self.link.transport.close()
                 error.args = (f"{error} The board was reset: its state and tensors are lost.",)
+            raise
+
+    def listen(self, seconds: float) -> bool:
+        self.ready()
+        try:
+            return self.link.listen(seconds)
+        except DeviceReset:
+            self._restarted("the device restarted")
             raise
 
     def elf_files(self) -> list[Path]:
@@ -200,7 +210,7 @@ class Remote:
         if self._release.detach():
             self._end(by="fork(): it belongs to the parent process")
             del _links_by_index[self.index]
-            self.link.transport.disown()
+            self.link.disown()
 
 
 def _release(index: int, link: Link) -> None:

@@ -15,6 +15,7 @@ import weakref
 from pathlib import Path
 from typing import IO
 
+from microrpc.cancel import LONGEST_WAIT, check_cancelled
 from microrpc.errors import ConnectError, Disconnected, PortBusy
 from microrpc.extras import install_extra
 from microrpc.farm.order import UNRELEASED, Order, decode_note
@@ -25,7 +26,6 @@ from microrpc.transport.process import ThreadedPipes
 from microrpc.transport.stream import Stream
 
 _SHOWN_STDERR = 2000
-_INTERRUPT_SECONDS = 0.1  # an interrupt that is sent to a thread lands only between reads
 _EXPORTER_SECONDS = 5  # ending ser2net alone may take an exporter three
 _log = logging.getLogger("microrpc")
 _open: "weakref.WeakSet[FarmTransport]" = weakref.WeakSet()
@@ -70,8 +70,9 @@ class FarmTransport(Transport):
         note: dict[str, str] = {}
         while "place" not in note:
             while b"\n" not in self._unread:
+                check_cancelled()
                 try:
-                    self._unread += self._stream.read(_INTERRUPT_SECONDS)
+                    self._unread += self._stream.read(LONGEST_WAIT)
                 except Disconnected:
                     kind, message = self._last_words()
                     raise (PortBusy if kind == "PortBusy" else ConnectError)(message) from None

@@ -3,11 +3,10 @@
 import time
 
 from microrpc.boards import EMULATED, Board
+from microrpc.cancel import pause
 from microrpc.errors import ConnectError
 from microrpc.text import printable
 from microrpc.transport.usb import UsbPort, usb_ports
-
-_RETRY_INTERVAL = 0.1
 
 
 def plugged_in(board: Board) -> list[UsbPort]:
@@ -32,7 +31,7 @@ def find_port(board: Board, timeout: float) -> UsbPort:
                 f" {' or '.join(board.usb_ids)}. Plug it in with a cable that carries data, name"
                 f" its port, or emulate it as {EMULATED}{board.name}."
             )
-        time.sleep(_RETRY_INTERVAL)
+        pause()
     if len(ports) > 1:
         names = printable(", ".join(port.name for port in ports))
         raise ConnectError(

@@ -9,9 +9,9 @@ whose answer is the proof.
 from collections import deque
 from dataclasses import dataclass
 
-from microrpc.errors import DeviceReset, RemoteError
+from microrpc.errors import MicroRPCError, RemoteError
 from microrpc.protocol import messages as m
-from microrpc.protocol.console import Console
+from microrpc.protocol.events import Event, Failed, Printed, Restarted
 from microrpc.protocol.framing import DAMAGED, TEXT, Deframer, body_capacity, encode
 from microrpc.protocol.handshake import Terms
 from microrpc.protocol.job import Job, Span
@@ -47,14 +47,15 @@ class _Sent:
 class Engine:
     """`start` a job. Until `finish`, send what `poll` gives, and `receive` until `wake_at`.
 
-    A job may be abandoned by an exception between any two bytecodes. The next one then trusts
+    Between jobs, give what comes to `listen`. Both return events, and neither calls anybody.
+
+    A job may be abandoned at any point, even between two bytecodes. The next one then trusts
     nothing but the tag counter, and sends only pings until one is answered.
     """
 
     def __init__(
         self,
         deframer: Deframer,
-        console: Console,
         counts: Counts,
         terms: Terms,
         pacer: Pacer,
@@ -65,7 +66,6 @@ class Engine:
         self.wake_at = 0.0
         self.capacity = body_capacity(terms.packet_size)
         self._deframer = deframer
-        self._console = console
         self._counts = counts
         self._timeout = timeout
         self._call_timeout = call_timeout
@@ -103,7 +103,7 @@ class Engine:
         self._watchdog.start(now, self._call_timeout if job.call is None else job.call.timeout)
 
     def start_restart(self, now: float) -> None:
-        """Begin a job that ends only in an error: DeviceReset, once the device has restarted."""
+        """Begin a job that never finishes, and ends with `Restarted`."""
         self.start(Job(), now)
         self._restart_wanted = True
 
@@ -213,36 +213,44 @@ class Engine:
     def _flight_has(self, kind: int) -> bool:
         return any(sent.kind == kind for sent in self._flight)
 
-    def receive(self, data: bytes, now: float) -> None:
-        restarted = False
+    def receive(self, data: bytes, now: float) -> list[Event]:
+        events: list[Event] = []
         for kind, tag, body in self._deframer.feed(data):
-            if kind == m.NO_SESSION:
-                restarted = True  # raised last, so that the console gets all that came with it
-                self._console.restart()
-            elif m.OK <= kind < m.WELCOME:
-                self._take_answer(kind, tag, body, now)
-            elif kind == TEXT:
-                self._console.text(body)
-            elif kind == m.LOG:
-                self._watchdog.logged(now)
-                self._console.log(tag, body)
-            elif kind == m.BUSY:
-                self._watchdog.busy(now, m.read_varints(body, 1)[0][0])
-            elif kind == m.LOSS:
-                self._count(m.read_status(body))
-                self._suspect_loss(now)
-            elif kind == DAMAGED:
-                self._counts.damaged_frames += 1
-                self._suspect_loss(now)
+            try:
+                if m.OK <= kind < m.WELCOME and kind != m.NO_SESSION:
+                    self._take_answer(kind, tag, body, now)
+                else:
+                    self._take_notice(kind, body, now)
+                    events += self._events_of(kind, tag, body)
+            except (MicroRPCError, m.ProtocolViolation) as error:
+                return [*events, Failed(error)]
         if self._deframer.in_frame:  # a long one on a slow line: pings would only queue behind it
             longest = 2 * self.capacity / self._pacer.rate
             self._watchdog.receiving(now, longest if self._watchdog.call else self._timeout / 4)
             self._ping_at = max(self._ping_at, min(now, self._answer_due) + self._pacer.patience)
-        if restarted:
-            hint = " A function that corrupts memory can cause this." if self._job.call else ""
-            raise DeviceReset(
-                f"the device has restarted, and its tensors are gone. The session can go on.{hint}"
-            )
+        return events
+
+    def listen(self, data: bytes) -> list[Event]:
+        """As `receive`, while no job runs. Answers to one that was abandoned are dropped."""
+        frames = self._deframer.feed(data) + self._deframer.take_lines()
+        return [event for frame in frames for event in self._events_of(*frame)]
+
+    def _events_of(self, kind: int, tag: int, body: bytes) -> list[Event]:
+        if kind == DAMAGED:
+            self._counts.damaged_frames += 1
+        elif kind in (TEXT, m.LOG):
+            return [Printed(body, tag if kind == m.LOG else None)]
+        return [Restarted()] if kind == m.NO_SESSION else []
+
+    def _take_notice(self, kind: int, body: bytes, now: float) -> None:
+        if kind == m.LOG:
+            self._watchdog.logged(now)
+        elif kind == m.BUSY:
+            self._watchdog.busy(now, m.read_varints(body, 1)[0][0])
+        elif kind == m.LOSS:
+            self._count(m.read_status(body))
+        if kind in (m.LOSS, DAMAGED):
+            self._suspect_loss(now)
 
     def _suspect_loss(self, now: float) -> None:
         """Ping at once, unless the answers to later requests are about to do the same job."""

@@ -98,6 +98,15 @@ class Deframer:
         """Whether the last bytes began what looks like a device's frame."""
         return self._unfinished[1:2] >= b"\x80" and not self._between_frames
 
+    def take_lines(self) -> list[Frame]:
+        """Whole lines of text, which on an idle line no frame comes to delimit."""
+        end = self._unfinished.rfind(b"\n") + 1
+        if self.in_frame or end < 2:  # a frame's first byte may be a line break
+            return []
+        segment, self._unfinished = self._unfinished[:end], self._unfinished[end:]
+        found, self._between_frames = self._classify(segment), True
+        return [found]
+
     def flush(self) -> list[Frame]:
         """Give up waiting for a delimiter."""
         segment, self._unfinished = self._unfinished, b""

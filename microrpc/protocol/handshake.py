@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from microrpc.errors import ConnectError, PortBusy, VersionMismatch
 from microrpc.protocol import messages as m
-from microrpc.protocol.console import Console
 from microrpc.protocol.description import MAX_DESCRIPTION_SIZE
+from microrpc.protocol.events import Event, Failed, Printed
 from microrpc.protocol.framing import TEXT, Deframer, Frame, encode
 
 PORT_IN_USE = b"Port already in use"
@@ -33,7 +33,6 @@ class Handshake:
     def __init__(
         self,
         deframer: Deframer,
-        console: Console,
         nonce: bytes,
         packet_limit: int,
         timeout: float,
@@ -42,7 +41,6 @@ class Handshake:
         self.terms: Terms | None = None
         self.wake_at = -math.inf
         self._deframer = deframer
-        self._console = console
         self._nonce = nonce
         self._packet_limit = packet_limit
         self._timeout = timeout
@@ -67,23 +65,25 @@ class Handshake:
         stop, self._stop = self._stop, b""
         return stop or self._hello  # not both: the device would drop the second as a repeat
 
-    def receive(self, data: bytes, now: float) -> None:
+    def receive(self, data: bytes, now: float) -> list[Event]:
         self._heard += data[: _SHOWN_BYTES - len(self._heard)]
         self._heard_size += len(data)
-        self._take(self._deframer.feed(data))
+        return self._take(self._deframer.feed(data))
 
     def finish(self) -> bool:
         return self.terms is not None
 
+    def give_up(self) -> list[Event]:
+        """After a failure, the text that was still waiting for a delimiter."""
+        return self._take(self._deframer.flush())
+
     def hung_up(self, reason: str) -> ConnectError:
         """The error for a port that closed before it answered."""
-        self._take(self._deframer.flush())
         if self._heard.startswith(PORT_IN_USE):
             return PortBusy("another session holds it. Close that one first.")
         return ConnectError(f"{reason.rstrip('.')}. {self._show_heard()}".rstrip())
 
     def _timed_out(self) -> ConnectError:
-        self._take(self._deframer.flush())
         if self._device_is_busy:
             return ConnectError(
                 f"after {self._timeout:g} s the device is still running a function that an earlier"
@@ -106,18 +106,21 @@ class Handshake:
             shown += "..."
         return f"Heard {self._heard_size:,} bytes: {shown}." if self._heard else ""
 
-    def _take(self, frames: list[Frame]) -> None:
+    def _take(self, frames: list[Frame]) -> list[Event]:
         """All but our own WELCOME is console output, or was meant for an earlier session."""
+        events: list[Event] = []
         for kind, tag, body in frames:
-            if kind == TEXT:
-                self._console.text(body)
-            elif kind == m.LOG:
-                self._console.log(tag, body)
+            if kind in (TEXT, m.LOG):
+                events.append(Printed(body, tag if kind == m.LOG else None))
             elif kind == m.BUSY:
                 self._device_is_busy = True
                 self._stop = b"\0" + encode(m.PING, 0, bytes([tag]))
             elif kind == m.WELCOME and body[1:5] == self._nonce:
-                self.terms = self._agree(body)
+                try:
+                    self.terms = self._agree(body)
+                except (VersionMismatch, m.ProtocolViolation) as error:
+                    events.append(Failed(error))
+        return events
 
     def _agree(self, body: bytes) -> Terms:
         if (version := body[0]) != m.PROTOCOL_VERSION:

@@ -9,6 +9,7 @@ import warnings
 
 import serial
 
+from microrpc.cancel import pause
 from microrpc.errors import ConnectError, Disconnected, PortBusy
 from microrpc.text import printable
 from microrpc.transport.base import READ_SIZE, Transport
@@ -17,7 +18,6 @@ from microrpc.transport.usb import serial_ports, usb_port_at, usb_ports
 
 # Set once: changing it reconfigures the port, which takes 100 ms over RFC 2217.
 _READ_TIMEOUT = 0.005
-_RETRY_INTERVAL = 0.05
 _GONE = "the port went away. Check the cable."
 
 
@@ -76,7 +76,7 @@ class SerialTransport(Transport):
                     return
             if time.monotonic() >= give_up_at:
                 raise ConnectError("the port went away, and has not come back. Check the cable.")
-            time.sleep(_RETRY_INTERVAL)
+            pause()
 
     def _present_name(self) -> str | None:
         if self._usb is None:

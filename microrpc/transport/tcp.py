@@ -6,11 +6,10 @@ import socket
 import time
 from urllib.parse import urlsplit
 
+from microrpc.cancel import pause
 from microrpc.errors import ConnectError
 from microrpc.transport.base import Transport
 from microrpc.transport.stream import Stream
-
-_RETRY_INTERVAL = 0.05
 
 
 class TcpTransport(Transport):
@@ -70,6 +69,6 @@ def _connect(address: tuple[str, int], timeout: float) -> socket.socket:
                     "nothing listens there. Start the emulator (microrpc flash qemu_x86) or the"
                     " serial server."
                 ) from error
-            time.sleep(_RETRY_INTERVAL)
+            pause()
         except (OSError, UnicodeError) as error:
             raise ConnectError(f"{error}. Check the host's name and the port.") from error

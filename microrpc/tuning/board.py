@@ -39,7 +39,7 @@ class TuningBoard:
 
     def connect(self) -> tuple[Info, tuple[int, int]]:
         """What it is, and where its modules go."""
-        self.session = self.worker.interruptibly(lambda: self._connect(self._target))
+        self.session = self._connect(self._target)
         remote = self.session._remote
         require_loader(remote)
         if ".time" not in remote.signatures:
@@ -50,9 +50,6 @@ class TuningBoard:
 
     def prepare(self) -> None:
         """Raises unless the board works, so that no variant is blamed for what came before it."""
-        self.worker.interruptibly(self._prepare)
-
-    def _prepare(self) -> None:
         assert self.session
         if not self._spoilt:
             with contextlib.suppress(MicroRPCError):
@@ -67,9 +64,7 @@ class TuningBoard:
         session = self.session
         assert session
         self._spoilt = True
-        trial = self.worker.interruptibly(
-            lambda: run_trial(session, self.name, experiment, variant)
-        )
+        trial = run_trial(session, self.name, experiment, variant)
         # Code that crashed or was stopped may have damaged the stub, or left interrupts masked.
         self._spoilt = trial.status in ("crash", "hang")
         return trial

@@ -3,11 +3,11 @@ import dataclasses
 import os
 import signal
 import threading
-import time
 
 import pytest
 
 import microrpc
+from microrpc.cancel import pause
 from microrpc.tuning import board, experiment, tuner
 from tests.helpers import descendants, eventually
 from tests.tuning.helpers import lines, statuses, tune
@@ -164,7 +164,7 @@ def test_a_run_does_not_wait_for_a_place_that_it_holds_itself(monkeypatch):
         waiting.append(target)
         try:
             while not place.acquire(blocking=False):
-                time.sleep(0.01)
+                pause()  # as a farm's transport waits
         finally:
             waiting.pop()
         sessions.append(microrpc.connect("native", **options))

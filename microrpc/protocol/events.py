@@ -1,0 +1,24 @@
+"""What the bytes from a device amount to, beside the progress of a job."""
+
+from typing import NamedTuple
+
+
+class Printed(NamedTuple):
+    """Console output, which need not be whole lines."""
+
+    data: bytes
+    log_count: int | None = None
+    """That of its LOG frame. None for text outside frames."""
+
+
+class Restarted:
+    """The device has no session any more."""
+
+
+class Failed(NamedTuple):
+    """The job, or the handshake, is over."""
+
+    error: Exception
+
+
+Event = Printed | Restarted | Failed
