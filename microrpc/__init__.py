@@ -52,6 +52,7 @@ __all__ = [
     "Trial",
     "VersionMismatch",
     "build",
+    "cancel_on",
     "connect",
     "device_name",
     "tune",
@@ -70,12 +71,14 @@ _HOMES = {
     "Timing": "timing",
     "Trial": "tuning.trial",
     "build": "firmware",
+    "cancel_on": "cancel",
     "connect": "targets",
     "device_name": "device.device_types",
     "tune": "tuning.tuner",
 }
 
 if TYPE_CHECKING:
+    from microrpc.cancel import cancel_on
     from microrpc.device.device import Device
     from microrpc.device.device_types import device_name
     from microrpc.device.tensor import Tensor

@@ -21,9 +21,9 @@ def check_at_least(name: str, value: object, least: int) -> int:
     return operator.index(value)
 
 
-def check_milliseconds(name: str, value: object) -> float:
+def check_not_negative(name: str, value: object, unit: str) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number of milliseconds, not {type(value).__name__}")
+        raise TypeError(f"{name} must be a number of {unit}, not {type(value).__name__}")
     if not 0 <= float(value) < float("inf"):
-        raise ValueError(f"{name} must be 0 or more milliseconds, not {value}")
+        raise ValueError(f"{name} must be 0 or more {unit}, not {value}")
     return float(value)

@@ -1,35 +1,43 @@
 """A connection to one device."""
 
+import contextlib
 import operator
+import time
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Self
 
 from numpy.typing import ArrayLike, DTypeLike
 
+from microrpc.cancel import LONGEST_WAIT
+from microrpc.device.allocator import Allocation
+from microrpc.device.capabilities import Capabilities, Info
 from microrpc.device.device import Device
 from microrpc.device.device_types import CPU, device_name
 from microrpc.device.link import Link, Stats
-from microrpc.device.remote import Info, Remote
-from microrpc.device.tensor import ShapeLike, Tensor, allocate
-from microrpc.dtypes import Array, as_array, device_dtype, raw_bytes
-from microrpc.errors import FunctionNotFound
+from microrpc.device.remote import Remote
+from microrpc.device.tensor import ShapeLike, Tensor, new_tensor
+from microrpc.dtypes import Array, as_array, device_dtype
+from microrpc.errors import FunctionNotFound, RemoteError
+from microrpc.options import check_not_negative
+from microrpc.program import loader
 from microrpc.program.function import Function
+from microrpc.program.module import Module
 from microrpc.text import suggest
+from microrpc.toolchain.options import PathLike, Paths, Sources
 
 if TYPE_CHECKING:
     from microrpc.model.custom import Ops
     from microrpc.model.model import Model
-    from microrpc.program.module import Module
-    from microrpc.toolchain.options import PathLike, Paths
 
+_TURN_SECONDS = 0.001  # in which another thread can take the lock
 _MOST_NAMES_SHOWN = 20
 
 
 class Session:
-    """Get one from `connect`: the constructor is private.
+    """An open connection to one device, through which its memory and its functions are used.
 
-    Threads may share a session: their operations take turns.
+    Get one from `connect`: the constructor is private. Threads may share a session, and take turns.
     """
 
     def __init__(self, link: Link, /) -> None:
@@ -49,6 +57,31 @@ class Session:
     def info(self) -> Info:
         """`board`, `build_id`, `protocol_version`, `abi` and `emulated`."""
         return self._remote.info
+
+    @property
+    def capabilities(self) -> Capabilities:
+        """What the firmware can do, such as `load_code` and `time_calls`."""
+        return self._remote.capabilities
+
+    @property
+    def target(self) -> str:
+        """What it is connected to: the port, the URL, the place in a farm or the emulated board."""
+        return self._remote.link.transport.name
+
+    @property
+    def closed(self) -> bool:
+        return self._remote.closed
+
+    @property
+    def restarts(self) -> int:
+        """How often the device is known to have restarted since `connect`, `reset()` included."""
+        return self._remote.restarts
+
+    @property
+    def allocations(self) -> list[Allocation]:
+        """Who holds device memory. Each has `holder`, `address`, `nbytes` and `free()`."""
+        with self._remote.lock:
+            return self._remote.allocations()
 
     @property
     def stats(self) -> Stats:
@@ -81,13 +114,7 @@ class Session:
         with remote.lock:
             remote.ready()
             if self._functions_generation != remote.generation:
-                names = [name for name in remote.signatures if not name.startswith(".")]
-                functions = {name: Function(remote, name) for name in names}
-                if remote.packed_interface:
-                    from microrpc.program.c_function import functions_in_flash
-
-                    functions |= functions_in_flash(remote)
-                self._functions = MappingProxyType(functions)
+                self._functions = MappingProxyType(loader.firmware_functions(remote))
                 self._functions_generation = remote.generation
             return self._functions
 
@@ -108,15 +135,15 @@ class Session:
 
     def load_module(
         self,
-        sources: "Paths",
+        sources: Paths,
         *,
         functions: Iterable[str] | None = None,
-        search: "Paths" = (),
-        include: "Paths" = (),
+        search: Paths = (),
+        include: Paths = (),
         define: Mapping[str, object] | None = None,
         cflags: Iterable[str] = (),
         heap: int | None = None,
-    ) -> "Module":
+    ) -> Module:
         """Compile C for this device, and load it into its RAM.
 
         Args:
@@ -130,11 +157,11 @@ class Session:
             heap: bytes for malloc. By default, if it is used, an eighth of the free memory, and
                 at most 64 KiB.
         """
-        from microrpc.program.loader import load
+        checked = Sources.check(sources, functions, search, include, define, cflags)
+        with self._remote.lock:
+            return loader.load(self._remote, checked, heap)
 
-        return load(self._remote, sources, functions, search, include, define, cflags, heap)
-
-    def load_model(self, path: "PathLike | None" = None, *, ops: "Ops | None" = None) -> "Model":
+    def load_model(self, path: PathLike | None = None, *, ops: "Ops | None" = None) -> "Model":
         """Compile a neural network for this device, and load it into its RAM.
 
         Args:
@@ -143,46 +170,32 @@ class Session:
             ops: a `Kernel` for each operator, by name, or layer, by index, that is to run the
                 caller's own C.
         """
-        from microrpc.model.loader import load
+        from microrpc.model.loader import load  # the compiler of models is slow to import
 
         return load(self._remote, path, ops)
 
     def array(self, data: ArrayLike, device: Device | None = None) -> Tensor:
         """Copy `data` to a new tensor, on `cpu(0)` unless told otherwise."""
         array = as_array(data, None, "array()")
-        return self._filled(array.shape, array.dtype, device, array)
+        return self._new_tensor(array.shape, array.dtype, device, array)
 
     def zeros(self, shape: ShapeLike, dtype: DTypeLike, device: Device | None = None) -> Tensor:
         """A new tensor, which the device fills with zeros itself."""
-        return self._filled(shape, dtype, device, None)
+        return self._new_tensor(shape, dtype, device, 0)
 
     def empty(self, shape: ShapeLike, dtype: DTypeLike, device: Device | None = None) -> Tensor:
         """A new tensor that holds whatever its memory held. Nothing is sent."""
+        return self._new_tensor(shape, dtype, device, None)
+
+    def _new_tensor(
+        self, shape: ShapeLike, dtype: DTypeLike, device: Device | None, fill: Array | int | None
+    ) -> Tensor:
         remote = self._remote
         with remote.lock:
             if device is None:
                 key = remote.default_device()
                 device = self._devices.setdefault(key, Device(remote, key))
-            elif not isinstance(device, Device):
-                raise TypeError(
-                    f"device must be a Device, such as session.cpu(0), not {type(device).__name__}"
-                )
-            elif device._remote is not remote:
-                raise ValueError(f"{device} belongs to another session")
-            return allocate(device, shape, device_dtype(dtype))
-
-    def _filled(
-        self, shape: ShapeLike, dtype: DTypeLike, device: Device | None, array: Array | None
-    ) -> Tensor:
-        with self._remote.lock:
-            tensor = self.empty(shape, dtype, device)
-            try:
-                data = None if array is None else raw_bytes(array, tensor.dtype)
-                tensor._write(0, tensor.nbytes, data)
-            except BaseException:
-                tensor.free()  # the traceback would keep it
-                raise
-            return tensor
+            return new_tensor(remote, device, shape, device_dtype(dtype), fill)
 
     def clear(self) -> None:
         """Free every tensor, module and model. Nothing is sent."""
@@ -193,6 +206,28 @@ class Session:
         """Restart the firmware, which frees every tensor, and connect to it again."""
         with self._remote.lock:
             self._remote.reset()
+
+    def recover(self, *, restart: bool = False) -> None:
+        """Check that the device answers, in one round trip. If it does not, `reset()` it.
+
+        With `restart`, reset it anyway, as after a crash that may have damaged anything. Firmware
+        that answers, but has no way to restart, is left running.
+        """
+        with self._remote.lock:
+            if restart or not self._remote.answers():
+                with contextlib.suppress(RemoteError):
+                    self._remote.reset()
+
+    def poll(self, seconds: float = 0) -> None:
+        """Deliver what the device has printed since the last operation, and for `seconds` more."""
+        remote, clock = self._remote, self._remote.link.clock
+        deadline = clock() + check_not_negative("seconds", seconds, "seconds")
+        while True:
+            with remote.lock:
+                heard = remote.listen(max(min(deadline - clock(), LONGEST_WAIT), 0))
+            if clock() >= deadline + (LONGEST_WAIT if heard else 0):
+                return
+            time.sleep(_TURN_SECONDS)
 
     def close(self) -> None:
         """Release the port, and end the emulator if `connect` started one."""

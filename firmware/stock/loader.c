@@ -46,7 +46,81 @@ static void peek_text(mrpc_server *server)
     }
 }
 
+/* One access of 1, 2, 4 or 8 bytes, in the form that travels. */
+typedef union {
+    uint8_t u8;
+    uint16_t u16;
+    uint32_t u32;
+    uintptr_t widest;
+} word;
+
+/* Fails the call unless `size` bytes at `address` are whole, aligned words of `width` bytes. */
+static bool words_ok(mrpc_server *server, uintptr_t address, size_t size, uint8_t width)
+{
+    if (!mrpc_arguments_ok(server)) {
+        return false;
+    }
+    size_t low_bits = width - 1u;
+    if (low_bits >= sizeof(word) || ((address | size | width) & low_bits) != 0) {
+        mrpc_fail(server, "the access is not aligned");
+        return false;
+    }
+    return true;
+}
+
+/* As peek, with one load for each word, as a hardware register needs. */
+static void peek_words(mrpc_server *server)
+{
+    uintptr_t address = take_address(server);
+    size_t size = take_address(server);
+    uint8_t width;
+    mrpc_take(server, &width, sizeof width);
+    if (!words_ok(server, address, size, width)) {
+        return;
+    }
+    for (size_t done = 0; done < size && done < MRPC_MAX_PACKET_SIZE; done += width) {
+        word value;
+        if (width == 1) {
+            value.u8 = *(const volatile uint8_t *)(address + done);
+        } else if (width == 2) {
+            value.u16 = *(const volatile uint16_t *)(address + done);
+        } else if (width == 4) {
+            value.u32 = *(const volatile uint32_t *)(address + done);
+        } else {
+            value.widest = *(const volatile uintptr_t *)(address + done);
+        }
+        mrpc_give(server, &value, width);
+    }
+}
+
 #if MRPC_CODE_LOADING
+/* Writing any memory is as strong as loading code, so it is left out along with that. */
+static void poke_words(mrpc_server *server)
+{
+    uintptr_t address = take_address(server);
+    uint8_t width;
+    mrpc_take(server, &width, sizeof width);
+    mrpc_bytes bytes = mrpc_take_bytes(server);
+    if (!words_ok(server, address, bytes.size, width)) {
+        return;
+    }
+    for (size_t done = 0; done < bytes.size; done += width) {
+        word value = {0};
+        for (size_t i = 0; i < width; i++) {
+            ((uint8_t *)&value)[i] = bytes.data[done + i];
+        }
+        if (width == 1) {
+            *(volatile uint8_t *)(address + done) = value.u8;
+        } else if (width == 2) {
+            *(volatile uint16_t *)(address + done) = value.u16;
+        } else if (width == 4) {
+            *(volatile uint32_t *)(address + done) = value.u32;
+        } else {
+            *(volatile uintptr_t *)(address + done) = value.widest;
+        }
+    }
+}
+
 #ifdef MRPC_HOSTED
 #include <dlfcn.h>
 
@@ -104,7 +178,9 @@ static void invoke(mrpc_server *server)
 const mrpc_function mrpc_loader_functions[] = {
     {".peek;bytes;" ADDRESS " address;" ADDRESS " size", peek},
     {".text;bytes;" ADDRESS " address;" ADDRESS " limit", peek_text},
+    {".peek_words;c", peek_words},
 #if MRPC_CODE_LOADING
+    {".poke_words;void;" ADDRESS " address;uint8 width;bytes data", poke_words},
     {".start;void;" ADDRESS " entry;" ADDRESS " code;" ADDRESS " code_end;" ADDRESS " heap;" ADDRESS
      " heap_size",
      start},

@@ -1,17 +1,21 @@
 """`microrpc call`."""
 
-import math
+import cmath
 import os
+from collections.abc import Sequence
+from typing import Any
 
 import click
 import numpy as np
 
-from microrpc.cli.common import json_option, print_json, with_session
+from microrpc.cli.common import json_option, macros_of, print_json, with_session
 from microrpc.cli.values import UNREADABLE, for_json, read_value, refuse_option
 from microrpc.dtypes import as_array
-from microrpc.program.signature import Parameter
+from microrpc.errors import BuildError
+from microrpc.program.function import Function, Parameter
 from microrpc.session import Session
 from microrpc.timing import Timing
+from microrpc.toolchain.linker import MissingName
 
 _TRUTH = {"true": True, "false": False, "1": True, "0": False}
 
@@ -21,6 +25,12 @@ _TRUTH = {"true": True, "false": False, "1": True, "0": False}
 @with_session
 @click.argument("function")
 @click.argument("arguments", nargs=-1)
+@click.option("--source", "sources", multiple=True, metavar="FILE", help="Load FUNCTION from C.")
+# No -I or -D here: click would find those letters in arguments such as -Inf and -0x1D.
+@click.option("--search", multiple=True, metavar="FOLDER", help="Find missing symbols here.")
+@click.option("--include", multiple=True, metavar="FOLDER", help="Look for headers here.")
+@click.option("--define", multiple=True, metavar="NAME[=VALUE]", help="Define a macro.")
+@click.option("--cflag", "cflags", multiple=True, metavar="FLAG", help="A compiler flag.")
 @click.option("--call-timeout", default=60.0, show_default=True, help="Seconds that it may run.")
 @click.option(
     "--time", "timed", is_flag=True, help="Print how long it takes on the device instead."
@@ -33,11 +43,14 @@ def call(
     call_timeout: float,
     timed: bool,
     as_json: bool,
+    **code: Any,
 ) -> None:
     """Call FUNCTION on TARGET. Print its result, and the arrays that it writes.
 
+    FUNCTION is one of the firmware's. With --source, it is compiled and loaded first.
+
     \b
-    A number is written as in Python: -3, 0x1f, 2.5e3.
+    A number is written as in Python: -3, 0x1f, 2.5e3. An enum may be named.
     A tensor or a pointer is a list such as [1,2,3], zeros such as int16[128],
     hex:00ff, or a .npy file, which is only read. A pointer may be null.
     A struct is JSON, such as {"gain":2}.
@@ -45,9 +58,10 @@ def call(
 
     \b
     microrpc call qemu_x86 saxpy 2 [1,2,3] [10,10,10]
+    microrpc call qemu_x86 mean [1,2,6] 3 --source mean.c
     """
-    callee = session.get_function(function)
-    parameters = callee._signature.parameters
+    callee = _find(session, function, **code)
+    parameters = callee.parameters
     if len(arguments) != len(parameters):
         for text in arguments[len(parameters) :]:
             refuse_option(text)
@@ -64,7 +78,7 @@ def call(
     outputs = {
         parameter.name: value
         for parameter, value in zip(parameters, values, strict=True)
-        if isinstance(value, np.ndarray) and not parameter.type.is_const
+        if isinstance(value, np.ndarray) and parameter.writable
     }
 
     if as_json:
@@ -78,6 +92,24 @@ def call(
         click.echo(prefix + np.array2string(array, separator=", ", prefix=prefix))
 
 
+def _find(
+    session: Session, name: str, sources: Sequence[str], define: Sequence[str], **options: Any
+) -> Function:
+    if not sources and not options["search"]:
+        if define or any(options.values()):
+            raise click.UsageError("--include, --define and --cflag go with --source.")
+        return session.get_function(name)
+    try:
+        found = session.load_module(sources, functions=[name], define=macros_of(define), **options)[
+            name
+        ]
+    except MissingName as error:
+        raise BuildError(error.without_option) from None
+    if not isinstance(found, Function):
+        raise click.UsageError(f"{name} is a variable, not a function.")
+    return found
+
+
 def _print_timing(timing: Timing, as_json: bool) -> None:
     if as_json:
         print_json(
@@ -88,29 +120,31 @@ def _print_timing(timing: Timing, as_json: bool) -> None:
 
 
 def _parse(parameter: Parameter, text: str) -> object:
-    kind = parameter.type
+    what, dtype = f"the {parameter.type} {parameter.name!r}", parameter.dtype
     try:
-        if kind.name == "bytes":
+        if parameter.kind in ("bytes", "text"):
             return bytes.fromhex(text[4:]) if text.startswith("hex:") else os.fsencode(text)
-        if kind.is_tensor or kind.dtype is None:
+        if parameter.kind not in ("number", "enum") or dtype is None:
             return _parse_data(parameter, text)
-        if kind.dtype.kind == "f":
-            if math.isinf(float(text)) and "inf" not in text.lower():
-                raise OverflowError(f"{text[:80]} is too large for the {kind} {parameter.name!r}")
-            return float(text)
-        return _TRUTH[text.lower()] if kind.dtype.kind == "b" else int(text, 0)
+        if dtype.kind in "fc":
+            number = float(text) if dtype.kind == "f" else complex(text)
+            if cmath.isinf(number) and "inf" not in text.lower():
+                raise OverflowError(f"{text[:80]} is too large for {what}")
+            return number
+        if dtype.kind == "b":
+            return _TRUTH[text.lower()]
+        return text if parameter.kind == "enum" and text.isidentifier() else int(text, 0)
     except (*UNREADABLE, KeyError):
         refuse_option(text)
-        raise click.UsageError(
-            f"cannot read {text[:80]!r} as the {kind} {parameter.name!r}."
-        ) from None
+        raise click.UsageError(f"cannot read {text[:80]!r} as {what}.") from None
 
 
 def _parse_data(parameter: Parameter, text: str) -> object:
     """Lists and bytes become arrays, so that what the function writes to them is shown."""
-    value = read_value(text)
+    value, dtype = read_value(text), parameter.dtype
     if isinstance(value, bytearray):
-        return np.frombuffer(value, parameter.type.dtype or np.uint8)
-    if parameter.type.is_tensor and not isinstance(value, np.ndarray | dict | None):
-        return as_array(value, parameter.type.dtype, f"argument {parameter.name!r}")
+        return np.frombuffer(value, np.uint8 if dtype is None else dtype)
+    numbers = parameter.kind == "array" and not (dtype is not None and dtype.names)
+    if numbers and not isinstance(value, np.ndarray | dict | None):
+        return as_array(value, dtype, f"argument {parameter.name!r}")
     return value

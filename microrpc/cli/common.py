@@ -37,6 +37,12 @@ def with_session(command: Command) -> Command:
     return connected
 
 
+def macros_of(definitions: Iterable[str]) -> dict[str, str | None]:
+    """From NAME or NAME=VALUE."""
+    parts = (definition.partition("=") for definition in definitions)
+    return {name: value if equals else None for name, equals, value in parts}
+
+
 def note(line: str) -> None:
     """Say something that is not the command's result."""
     click.echo(line, err=True)

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from microrpc.boards import find_board
-from microrpc.cli.common import Command, json_option, note, print_json
+from microrpc.cli.common import Command, json_option, macros_of, note, print_json
 from microrpc.firmware import Firmware
 from microrpc.firmware import build as build_firmware
 from microrpc.launch import emulator
@@ -56,8 +56,7 @@ def with_build(command: Command) -> Command:
             if source.lower().endswith((".tflite", ".zip")):
                 raise click.UsageError(f"{source!r} is not a source. Give a model with --model.")
         arguments["functions"] = options.pop("functions") or None
-        macros = (macro.partition("=") for macro in define)
-        arguments["define"] = {name: value if equals else None for name, equals, value in macros}
+        arguments["define"] = macros_of(define)
         return command(board, functools.partial(build_firmware, board, **arguments), **options)
 
     return building

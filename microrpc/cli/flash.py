@@ -126,4 +126,4 @@ def _check(target: str, firmware: Firmware) -> str:
                 f"{target} runs build {running}, not {firmware.build_id}. Is that the port of the"
                 " board that was flashed?"
             )
-        return session._remote.link.transport.name
+        return session.target

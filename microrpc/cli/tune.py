@@ -11,6 +11,7 @@ import click
 from microrpc.cli.common import (
     baudrate_option,
     json_option,
+    macros_of,
     note,
     print_json,
     print_table,
@@ -90,7 +91,6 @@ def tune(
     microrpc tune sum.c sum x.npy 256 -s STEP=1,2,4 -b qemu_x86 --expect return=42
     """
     logging.basicConfig(format="microrpc: warning: %(message)s", handlers=[_Notes()])
-    macros = (macro.partition("=") for macro in define)
     try:
         trials = tuner.tune(
             [source, *more_sources],
@@ -101,7 +101,7 @@ def tune(
                 int(key) if key.isdecimal() else key: _value(text)
                 for key, text in _pairs("--expect", expect).items()
             },
-            define={name: value if equals else None for name, equals, value in macros},
+            define=macros_of(define),
             **options,
         )
     except BaseException as error:

@@ -9,7 +9,7 @@ import click
 import numpy as np
 
 from microrpc.dtypes import Array
-from microrpc.program.values import Value
+from microrpc.program.values import Pointer, Struct
 
 UNREADABLE = (ValueError, MemoryError, EOFError, RecursionError, SyntaxError, TokenError)
 
@@ -50,6 +50,9 @@ def for_json(value: object) -> object:
         return for_json([value.real, value.imag])
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
-    if isinstance(value, Value):  # a pointer or a struct, which stays on the device
+    if isinstance(value, Struct | dict):
+        fields = value.items() if isinstance(value, dict) else value
+        return {name: for_json(item) for name, item in fields}
+    if isinstance(value, Pointer):
         return repr(value)
     return value.hex() if isinstance(value, bytes) else value

@@ -6,28 +6,52 @@ import heapq
 import weakref
 from collections import deque
 
-from microrpc.errors import OutOfMemory, StaleHandle
+from microrpc.device.lifetime import Lifetime
+from microrpc.errors import OutOfMemory
 from microrpc.protocol.description import Region
+from microrpc.protocol.job import Span
 
 ALIGNMENT = 16
+FREED = "it was freed"
 
 
 def round_up(number: int, multiple: int) -> int:
     return number + -number % multiple
 
 
-class Block:
-    """A range of device memory. It returns to its allocator when freed or collected."""
+class Allocation(Lifetime):
+    """A range of device memory that something holds. It returns when freed or collected."""
 
-    __slots__ = ("__weakref__", "allocator", "freed", "offset")
+    __slots__ = ("_allocator", "_offset", "address", "nbytes")
 
-    def __init__(self, allocator: "Allocator", offset: int) -> None:
-        self.allocator = allocator
-        self.offset = offset
-        self.freed = False
+    def __init__(self, allocator: "Allocator", offset: int, holder: str) -> None:
+        super().__init__(holder, allocator.epoch)
+        self._allocator, self._offset = allocator, offset
+        self.address = allocator.region.address + offset
+        self.nbytes = 0
+        """Of its data. Padding and guard bytes may lie around that."""
+
+    def __repr__(self) -> str:
+        return f"<{self.holder}: {self.nbytes:,} B at {self.address:#x}>"
+
+    def free(self) -> None:
+        """Return the memory now. Whatever used it goes stale."""
+        self.end(FREED)
+
+    def end(self, by: str) -> None:
+        super().end(by)
+        self._allocator.release(self)
+
+    def room_after(self, address: int) -> int:
+        return self.address + self.nbytes - address if address >= self.address else -1
+
+    def span(self, offset: int, size: int, data: memoryview | None) -> Span:
+        self.check()
+        region = self._allocator.region
+        return Span(region.space, self.address - region.address + offset, size, data)
 
 
-class _Lease(weakref.ref[Block]):
+class _Lease(weakref.ref[Allocation]):
     __slots__ = ("holder", "offset", "size")
     holder: str
     offset: int
@@ -35,16 +59,15 @@ class _Lease(weakref.ref[Block]):
 
 
 class Allocator:
-    """Best-fit allocation in one region, at a cost that does not grow with the number of blocks.
+    """Best-fit allocation in one region, at a cost that does not grow with the number held.
 
     `_leases` is the truth, and changes in single steps. The holes are an index over it, which is
     built again if Ctrl-C lands in the middle of an update.
     """
 
-    def __init__(self, region: Region, name: str) -> None:
+    def __init__(self, region: Region, name: str, epoch: Lifetime) -> None:
         self.region = region
-        self.stale_since: str | None = None
-        """What ended the life of every block here, once something has."""
+        self.epoch = epoch
         self._name = name
         self._start = min(-region.address % ALIGNMENT, region.size)
         self.total_bytes = (region.size - self._start) // ALIGNMENT * ALIGNMENT
@@ -60,12 +83,10 @@ class Allocator:
         self._catch_up()
         return self._free_bytes
 
-    def allocate(self, size: int, holder: str) -> Block:
-        if self.stale_since:
-            raise StaleHandle(f"{self._name} has been gone since {self.stale_since}")
+    def allocate(self, size: int, holder: str, alignment: int = 0) -> Allocation:
         if size == 0:
-            return Block(self, self._start)
-        rounded = round_up(size, ALIGNMENT)
+            return Allocation(self, self._start, holder)
+        rounded = round_up(size, ALIGNMENT) + max(alignment - ALIGNMENT, 0)
         self._catch_up()
         if self._largest_hole() < rounded <= self.total_bytes:
             gc.collect()  # tensors that only reference cycles keep
@@ -78,17 +99,21 @@ class Allocator:
         offset, _ = self._holes_by_size[hole_size].popitem()
         self._remove_hole(offset, hole_size)
         self._add_hole(offset + rounded, hole_size - rounded)
-        block = Block(self, offset)
-        lease = _Lease(block, self._on_collected)
+        new = Allocation(self, offset, holder)
+        new.address, new.nbytes = round_up(new.address, alignment or 1), size
+        lease = _Lease(new, self._on_collected)
         lease.offset, lease.size, lease.holder = offset, rounded, holder
         self._leases[offset] = lease
         self._index_is_sound = True
-        return block
+        return new
 
-    def free(self, block: Block) -> None:
-        block.freed = True
-        lease = self._leases.get(block.offset)
-        if lease is not None and lease() is block:
+    def allocations(self) -> list[Allocation]:
+        found = (lease() for _, lease in sorted(self._leases.items()))
+        return [allocation for allocation in found if allocation and not allocation.ended_by]
+
+    def release(self, allocation: Allocation) -> None:
+        lease = self._leases.get(allocation._offset)
+        if lease is not None and lease() is allocation:
             self._collected.append(lease)
 
     def _catch_up(self) -> None:
@@ -108,7 +133,7 @@ class Allocator:
         self._leases = {
             offset: lease
             for offset, lease in self._leases.items()
-            if (block := lease()) and not block.freed
+            if (allocation := lease()) and not allocation.ended_by
         }
         self._size_at: dict[int, int] = {}
         self._size_before: dict[int, int] = {}

@@ -151,13 +151,10 @@ class Link:
         self._exchange(engine, now)
         return terms, parse_description(bytes(text))
 
-    def run(self, job: Job, doing: str, size: int = 0) -> None:
-        """Run a job that copies `size` bytes.
-
-        `doing` starts the message of any error, and labels the progress bar.
-        """
+    def run(self, job: Job, doing: str) -> None:
+        """`doing` starts the message of any error, and labels the progress bar."""
         assert self._engine is not None
-        bar = ProgressBar.if_wanted(job, doing, size) if size else None
+        bar = ProgressBar.if_wanted(job, doing) if job.size else None
         now = self.clock()
         self._engine.start(job, now)
         self._finish(self._engine, now, doing, bar)

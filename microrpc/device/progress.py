@@ -14,20 +14,19 @@ _SMALLEST_SIZE = 1024
 
 
 class ProgressBar:
-    def __init__(self, job: Job, label: str, size: int) -> None:
+    def __init__(self, job: Job, label: str) -> None:
         self._job = job
         self._label = label
-        self._size = size
         self._draw_at: float | None = None
         self._progress: Progress | None = None
 
     @classmethod
-    def if_wanted(cls, job: Job, label: str, size: int) -> "ProgressBar | None":
+    def if_wanted(cls, job: Job, label: str) -> "ProgressBar | None":
         try:
-            wanted = size >= _SMALLEST_SIZE and sys.stderr.isatty()
+            wanted = job.size >= _SMALLEST_SIZE and sys.stderr.isatty()
         except (AttributeError, ValueError):  # replaced by something else, or closed
             wanted = False
-        return cls(job, label, size) if wanted else None
+        return cls(job, label) if wanted else None
 
     def update(self, now: float) -> None:
         if self._draw_at is None:
@@ -35,7 +34,7 @@ class ProgressBar:
         if now >= self._draw_at:
             self._draw_at = now + _REDRAWN_EVERY
             progress = self._progress or self._open()
-            done = min(self._job.moved, self._size)
+            done = min(self._job.moved, self._job.size)
             progress.update(progress.task_ids[0], completed=done, refresh=True)
 
     def close(self) -> None:
@@ -59,6 +58,6 @@ class ProgressBar:
             redirect_stdout=False,
             redirect_stderr=False,
         )
-        progress.add_task(self._label, total=self._size, completed=self._job.moved)
+        progress.add_task(self._label, total=self._job.size, completed=self._job.moved)
         progress.start()
         return progress

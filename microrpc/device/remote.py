@@ -4,40 +4,30 @@ import itertools
 import os
 import threading
 import weakref
-from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
-from microrpc.device.allocator import Allocator
+from microrpc.device.allocator import Allocation, Allocator
+from microrpc.device.capabilities import Capabilities, Info, Listing
 from microrpc.device.device_types import CPU, device_label
+from microrpc.device.lifetime import Lifetime
 from microrpc.device.link import Link
-from microrpc.errors import CallTimeout, ConnectError, DeviceReset, Disconnected, StaleHandle
+from microrpc.errors import (
+    CallTimeout,
+    ConnectError,
+    DeviceReset,
+    Disconnected,
+    MicroRPCError,
+    RemoteError,
+    StaleHandle,
+)
 from microrpc.protocol import messages as m
 from microrpc.protocol.framing import body_capacity
-from microrpc.protocol.job import Job
+from microrpc.protocol.job import Job, Span
 
 _BYTES_LENGTH_SIZE = 3  # the longest varint before a result of type bytes
 
 _links_by_index: dict[int, Link] = {}
 _remotes: "weakref.WeakSet[Remote]" = weakref.WeakSet()
-
-
-@dataclass(frozen=True)
-class Info:
-    """What the firmware says of itself."""
-
-    board: str
-    build_id: str
-    protocol_version: int
-    abi: str
-    emulated: bool
-
-
-class Listing(NamedTuple):
-    """A function's place in the firmware's table, and its signature as the firmware spells it."""
-
-    number: int
-    text: str
 
 
 class Remote:
@@ -49,9 +39,12 @@ class Remote:
     def __init__(self, link: Link) -> None:
         self.link = link
         self.lock = threading.RLock()
+        self.epoch = Lifetime("that memory")
+        """Every allocation lies within it. It ends at `clear`, a restart or `close`."""
         self.allocators: dict[tuple[int, int], Allocator] = {}
-        self.loaded_code: weakref.WeakKeyDictionary[object, Path] = weakref.WeakKeyDictionary()
+        self.loaded_code: weakref.WeakKeyDictionary[Lifetime, Path] = weakref.WeakKeyDictionary()
         """For the memory of each module, its ELF file."""
+        self.restarts = 0
         self.generation = 0
         """One more each time that the firmware may have been replaced."""
         self._connected = False
@@ -81,26 +74,24 @@ class Remote:
             description.abi,
             bool(terms.features & m.FEATURE_EMULATED),
         )
-        self.signatures = {
+        self.table = {
             text.partition(";")[0]: Listing(number, text)
             for number, text in enumerate(description.signatures)
         }
+        self.capabilities = Capabilities.of(self.table, terms.features)
         self.packed_interface = description.interface
-        self._regions = {(r.device_type, r.device_index): r for r in description.regions}
-        self._new_allocators()
+        self.regions = {(r.device_type, r.device_index): r for r in description.regions}
+        self._new_epoch()
         self.generation += 1
         self._connected = True
 
-    def _new_allocators(self) -> None:
+    def _new_epoch(self) -> None:
+        self.epoch.end("the device restarted")  # unless something has said why
+        self.epoch = epoch = Lifetime("that memory")
         self.allocators = {
-            key: Allocator(region, device_label(self.index, *key))
-            for key, region in self._regions.items()
+            key: Allocator(region, device_label(self.index, *key), epoch)
+            for key, region in self.regions.items()
         }
-
-    def _end_tensors(self, since: str) -> None:
-        self.loaded_code.clear()
-        for allocator in self.allocators.values():
-            allocator.stale_since = allocator.stale_since or since
 
     @property
     def closed(self) -> bool:
@@ -121,7 +112,8 @@ class Remote:
             raise
 
     def _restarted(self, since: str) -> None:
-        self._end_tensors(since)
+        self.epoch.end(since)
+        self.restarts += 1
         self._connected = False
 
     def _require_open(self) -> None:
@@ -137,7 +129,7 @@ class Remote:
         self.ready()
         if key not in self.allocators:
             raise StaleHandle(f"the firmware no longer has {device_label(self.index, *key)}")
-        if self.allocators[key].stale_since:  # clear() was interrupted
+        if self.allocators[key].epoch.ended_by:  # clear() was interrupted
             self.clear()
         return self.allocators[key]
 
@@ -147,9 +139,24 @@ class Remote:
             raise ValueError(f"the firmware on {self.info.board} declares no memory for tensors")
         return (CPU, 0) if (CPU, 0) in self.allocators else next(iter(self.allocators))
 
-    def run(self, job: Job, doing: str, size: int = 0) -> None:
+    def allocate(self, size: int, holder: str, alignment: int = 0) -> Allocation:
+        return self.allocator(self.default_device()).allocate(size, holder, alignment)
+
+    def allocations(self) -> list[Allocation]:
+        return [held for allocator in self.allocators.values() for held in allocator.allocations()]
+
+    def pack_addresses(self, *addresses: int) -> bytes:
+        size = self.capabilities.pointer_size
+        if size is None:
+            raise RemoteError(f"the firmware on {self.info.board} takes no addresses")
+        for address in addresses:
+            if not 0 <= address < 1 << 8 * size:
+                raise OverflowError(f"{address:#x} is no address where pointers have {size} bytes")
+        return b"".join(address.to_bytes(size, "little") for address in addresses)
+
+    def run(self, job: Job, doing: str) -> None:
         try:
-            self.link.run(job, doing, size)
+            self.link.run(job, doing)
         except DeviceReset as error:
             self._restarted("the device restarted")
             if job.call:
@@ -171,15 +178,32 @@ class Remote:
             self._restarted("the device restarted")
             raise
 
+    def answers(self) -> bool:
+        """One round trip, which needs none of the firmware's functions or memory."""
+        self._require_open()
+        for _ in range(2):  # the first may be the news of a restart
+            try:
+                self.ready()
+                self.run(
+                    Job(reads=[Span(m.SPACE_CALL, 0, 1, memoryview(bytearray(1)))]), "checking"
+                )
+                return True
+            except DeviceReset:
+                continue
+            except MicroRPCError:
+                break
+        return False
+
     def elf_files(self) -> list[Path]:
         """Those of the loaded modules, and of the firmware if it is known."""
         firmware = self.link.settings.find_firmware(self.info.build_id)
-        return [*self.loaded_code.values(), *filter(None, [firmware])]
+        modules = [elf for memory, elf in self.loaded_code.items() if not memory.ended_by]
+        return [*modules, *filter(None, [firmware])]
 
     def clear(self) -> None:
         self.ready()
-        self._end_tensors("clear()")
-        self._new_allocators()
+        self.epoch.end("clear()")
+        self._new_epoch()
 
     def reset(self) -> None:
         self._require_open()
@@ -203,7 +227,7 @@ class Remote:
 
     def _end(self, by: str) -> None:
         self._closed_by = self._closed_by or by
-        self._end_tensors(by)
+        self.epoch.end(by)
 
     def _after_fork(self) -> None:
         self.lock = threading.RLock()  # the thread that held it does not exist here

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from microrpc.options import check_at_least, check_milliseconds
+from microrpc.options import check_at_least, check_not_negative
 from microrpc.protocol import messages as m
 from microrpc.timing import Timing
 
@@ -71,7 +71,7 @@ class Schedule:
         calls = check_at_least("number", number, 1)
         if calls > m.MAX_VARINT:
             raise ValueError(f"number must be at most {m.MAX_VARINT:,}, not {calls:,}")
-        least = check_milliseconds("min_repeat_ms", min_repeat_ms) / 1000
+        least = check_not_negative("min_repeat_ms", min_repeat_ms, "milliseconds") / 1000
         return cls(calls, check_at_least("repeat", repeat, 1), least)
 
     def run(self, measure: Measure) -> Timing:
@@ -80,7 +80,7 @@ class Schedule:
         number = self.number
         samples: list[float] = []
         while len(samples) < self.repeat:
-            sample = undisturbed(measure, number)
+            sample = _undisturbed(measure, number)
             # A function that is all overhead would never fill the time by itself.
             seconds = max(sample.ticks, sample.gross_ticks / 16) / sample.ticks_per_second
             if seconds >= self.least_seconds or number == m.MAX_VARINT:
@@ -93,7 +93,7 @@ class Schedule:
         )
 
 
-def undisturbed(measure: Measure, number: int) -> Sample:
+def _undisturbed(measure: Measure, number: int) -> Sample:
     """A short run that a ping happened to hit is taken again."""
     taken = [measure(number, False)]
     while taken[-1].disturbed and len(taken) <= _MOST_RETAKES:

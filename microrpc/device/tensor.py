@@ -8,8 +8,9 @@ from typing import NoReturn, Self, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from microrpc.device.allocator import Block
+from microrpc.device.allocator import FREED, Allocation
 from microrpc.device.device import Device
+from microrpc.device.remote import Remote
 from microrpc.dtypes import Array, DType, as_array, describe, raw_bytes
 from microrpc.errors import StaleHandle
 from microrpc.protocol.job import Job, Span
@@ -25,19 +26,19 @@ class Tensor:
     have been collected.
     """
 
-    __slots__ = ("__weakref__", "_block", "_device", "_dtype", "_shape", "_view_offset")
+    __slots__ = ("__weakref__", "_allocation", "_device", "_dtype", "_shape", "_view_offset")
 
     def __init__(
         self,
         device: Device,
-        block: Block,
+        allocation: Allocation,
         shape: tuple[int, ...],
         dtype: DType,
         view_offset: int | None = None,
         /,
     ) -> None:
         self._device = device
-        self._block: Block | None = block
+        self._allocation: Allocation | None = allocation
         self._shape = shape
         self._dtype = dtype
         self._view_offset = view_offset
@@ -58,6 +59,11 @@ class Tensor:
     def device(self) -> Device:
         return self._device
 
+    @property
+    def address(self) -> int:
+        """Of its first byte, as C on the device sees it."""
+        return self._live().address + (self._view_offset or 0)
+
     def numpy(self) -> Array:
         """Copy it to a new NumPy array."""
         array = np.empty(self._shape, self._dtype)
@@ -66,7 +72,7 @@ class Tensor:
 
     def copyfrom(self, array: ArrayLike) -> Self:
         """Overwrite it with an array of its shape and dtype, or a list whose values fit."""
-        self._live_block()
+        self._live()
         source = as_array(array, self._dtype, f"copying to {self._name}")
         if source.shape != self._shape:
             raise ValueError(
@@ -93,9 +99,9 @@ class Tensor:
     def free(self) -> None:
         """Return the memory now, which ends its views too. Freeing a view ends only the view."""
         with self._device._remote.lock:
-            block, self._block = self._block, None
-            if block is not None and self._view_offset is None:
-                block.allocator.free(block)
+            allocation, self._allocation = self._allocation, None
+            if allocation and self._view_offset is None:
+                allocation.free()
 
     def __len__(self) -> int:
         if not self._shape:
@@ -110,7 +116,7 @@ class Tensor:
 
     def __getitem__(self, key: SupportsIndex | slice) -> "Tensor":
         """A view of one row, or of a run of rows, that shares this tensor's memory."""
-        block = self._live_block()
+        allocation = self._live()
         if not self._shape:
             raise IndexError("a 0-d tensor cannot be indexed")
         rows, row_shape = self._shape[0], self._shape[1:]
@@ -129,7 +135,7 @@ class Tensor:
         else:
             raise IndexError(f"index {key} is out of range for {self._name}")
         offset = (self._view_offset or 0) + first * math.prod(row_shape) * self._dtype.itemsize
-        return Tensor(self._device, block, shape, self._dtype, offset)
+        return Tensor(self._device, allocation, shape, self._dtype, offset)
 
     def __setitem__(self, key: SupportsIndex | slice, array: ArrayLike) -> None:
         self[key].copyfrom(array)
@@ -143,35 +149,25 @@ class Tensor:
         raise TypeError("a tensor cannot be pickled or copied. Use its numpy().")
 
     def __repr__(self) -> str:
-        block = self._block
-        stale = block is None or block.freed or block.allocator.stale_since
+        stale = not self._allocation or self._allocation.ended_by
         return f"<{'stale ' if stale else ''}{self._name} on {self._device}>"
 
     @property
     def _name(self) -> str:
         return f"tensor {describe(self._dtype, self._shape)}"
 
-    def _live_block(self) -> Block:
-        block = self._block
-        if block is not None and (since := block.allocator.stale_since):
-            raise StaleHandle(
-                f"{self._name} on {self._device} is from before {since}. Make a new one."
-            )
-        if block is None or block.freed:
-            raise StaleHandle(f"{self._name} on {self._device} was freed")
-        return block
-
-    @property
-    def _address(self) -> int:
-        return self._live_block().allocator.region.address + self._span(0, 0, None).offset
+    def _live(self) -> Allocation:
+        since = self._allocation.ended_by if self._allocation else FREED
+        if since or not self._allocation:
+            gone = "was freed" if since == FREED else f"is from before {since}. Make a new one."
+            raise StaleHandle(f"{self._name} on {self._device} {gone}")
+        return self._allocation
 
     def _span(self, offset: int, size: int, data: memoryview | None) -> Span:
-        block = self._live_block()
-        start = block.offset + (self._view_offset or 0) + offset
-        return Span(block.allocator.region.space, start, size, data)
+        return self._live().span((self._view_offset or 0) + offset, size, data)
 
     def _check_range(self, verb: str, offset: int, size: int) -> tuple[int, int]:
-        self._live_block()
+        self._live()
         offset, size = operator.index(offset), operator.index(size)
         if offset < 0 or size < 0 or offset + size > self.nbytes:
             raise IndexError(
@@ -185,7 +181,7 @@ class Tensor:
         with remote.lock:
             span = self._span(offset, len(into), into)
             remote.ready()
-            remote.run(Job(reads=[span]), f"reading {self._name}", span.size)
+            remote.run(Job(reads=[span]), f"reading {self._name}")
 
     def _write(self, offset: int, size: int, data: memoryview | None) -> None:
         """None writes zeros."""
@@ -193,11 +189,30 @@ class Tensor:
         with remote.lock:
             span = self._span(offset, size, data)
             remote.ready()
-            remote.run(Job(writes=[span]), f"writing {self._name}", size)
+            remote.run(Job(writes=[span]), f"writing {self._name}")
 
 
-def allocate(device: Device, shape: ShapeLike, dtype: DType, holder: str = "") -> Tensor:
-    """A new tensor that holds whatever its memory held."""
+def locate_tensor(tensor: Tensor, remote: Remote, what: str) -> tuple[Allocation, int]:
+    """Its memory and its address, for use as an argument in this session."""
+    allocation = tensor._live()
+    if tensor._device._remote is not remote:
+        raise ValueError(
+            f"{what} is on {tensor.device}, which belongs to another session. Copy it over with"
+            " session.array(tensor)."
+        )
+    return allocation, tensor.address
+
+
+def new_tensor(
+    remote: Remote, device: Device, shape: ShapeLike, dtype: DType, fill: Array | int | None
+) -> Tensor:
+    """`fill` is its data, or 0 for zeros, or None to leave what its memory held."""
+    if not isinstance(device, Device):
+        raise TypeError(
+            f"device must be a Device, such as session.cpu(0), not {type(device).__name__}"
+        )
+    if device._remote is not remote:
+        raise ValueError(f"{device} belongs to another session")
     try:
         axes = shape if np.iterable(shape) else [shape]
         lengths = tuple(map(operator.index, axes))
@@ -205,10 +220,12 @@ def allocate(device: Device, shape: ShapeLike, dtype: DType, holder: str = "") -
         raise TypeError(f"a shape is an integer or a sequence of them, not {shape!r}") from None
     if any(length < 0 for length in lengths):
         raise ValueError(f"shape {lengths} has a negative length")
-    remote = device._remote
-    with remote.lock:
-        size = math.prod(lengths) * dtype.itemsize
-        block = remote.allocator(device._key).allocate(
-            size, holder or f"tensor {describe(dtype, lengths)}"
-        )
-    return Tensor(device, block, lengths, dtype)
+    size, holder = math.prod(lengths) * dtype.itemsize, f"tensor {describe(dtype, lengths)}"
+    tensor = Tensor(device, remote.allocator(device._key).allocate(size, holder), lengths, dtype)
+    try:
+        if fill is not None:
+            tensor._write(0, size, None if isinstance(fill, int) else raw_bytes(fill, dtype))
+    except BaseException:
+        tensor.free()  # the traceback would keep it
+        raise
+    return tensor

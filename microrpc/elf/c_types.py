@@ -3,10 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-Kind = Literal[
+CKind = Literal[
     "void", "bool", "int", "enum", "float", "complex",
     "pointer", "array", "struct", "union", "function", "other"
 ]  # fmt: skip
+Kind = CKind | Literal["tensor", "bytes"]
+"""The last two are those of a firmware's table: an array with its shape, and one with its size."""
 
 
 class Field(NamedTuple):
@@ -29,7 +31,7 @@ class CType:
     alignment: int = 0
     """0 unless the source asks for one."""
     target: "CType | None" = None
-    """What a pointer points to, or an array's element."""
+    """What a pointer points to, or the element of an array or a tensor."""
     to_const: bool = False
     length: int = 0
     """0 for an array whose length is not declared."""
@@ -49,12 +51,18 @@ class CType:
     def is_char(self) -> bool:
         return self.name == "char"
 
+    def array(self, length: int) -> "CType":
+        return CType("array", size=length * self.size, target=self, length=length)
+
     def __repr__(self) -> str:
         if self.kind == "pointer":
             return f"{'const ' * self.to_const}{self.element} *".replace("* *", "**")
         if self.kind == "array":
             return f"{self.element}[{self.length or ''}]"
         return self.name or self.kind
+
+
+VOID = CType("void", "void")
 
 
 class Declared(NamedTuple):
@@ -74,7 +82,10 @@ class Prototype:
     parameters: list[Declared]
     problem: str = ""
     """Why it cannot be called, if it cannot."""
+    spelling: str = ""
+    """Where it is not spelled as C, as that of a table function is not."""
 
     def __str__(self) -> str:
         parameters = ", ".join(f"{p.spelling} {p.name}" for p in self.parameters)
-        return f"{self.result.spelling} {self.name}({parameters or 'void'})".replace("* ", "*")
+        in_c = f"{self.result.spelling} {self.name}({parameters or 'void'})".replace("* ", "*")
+        return self.spelling or in_c

@@ -6,7 +6,7 @@ from typing import Any
 from elftools.dwarf.die import DIE
 from elftools.dwarf.dwarf_expr import DWARFExprParser
 
-from microrpc.elf.c_types import CType, Declared, Field, Kind, Prototype
+from microrpc.elf.c_types import VOID, CType, Declared, Field, Kind, Prototype
 from microrpc.text import printable
 
 _QUALIFIERS = {f"DW_TAG_{word}_type": word for word in ("const", "volatile", "restrict", "atomic")}
@@ -46,7 +46,6 @@ class TypeReader:
         self.typedefs: dict[int, str] = {}
         """The name for a struct, union or enum that has no tag, by its entry's offset."""
         self._types: dict[int, CType] = {}
-        self._void = CType("void", "void")
         self._pointers: deque[tuple[CType, DIE | None]] = deque()
         """Those whose targets are yet to be read. Recursion would not survive a long chain."""
 
@@ -78,7 +77,7 @@ class TypeReader:
 
     def _type(self, die: DIE | None) -> CType:
         if die is None:
-            return self._void
+            return VOID
         if die.offset in self._types:
             return self._types[die.offset]
         if die.tag in _QUALIFIERS or die.tag == "DW_TAG_typedef":
@@ -119,8 +118,7 @@ class TypeReader:
             )
         element = self._type(follow(die))
         for length in reversed(lengths or [0]):
-            length = length if 0 < length < 1 << 31 else 0
-            element = CType("array", size=length * element.size, target=element, length=length)
+            element = element.array(length if 0 < length < 1 << 31 else 0)
         vars(ctype).update(vars(element))
 
     def _read_enum(self, ctype: CType, die: DIE) -> None:

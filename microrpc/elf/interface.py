@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
-from microrpc.elf.c_types import CType, Declared, Field, Kind, Prototype
+from microrpc.elf.c_types import CKind, CType, Declared, Field, Prototype
 
 THUNK_PREFIX = "mrpc_exported_"
 ENTRY_PREFIX = "mrpc_entry_"
@@ -63,7 +63,7 @@ class Interface:
     def _from_json(cls, data: Any) -> "Interface":
         table = [CType("void") for _ in data["table"]]
         for ctype, row in zip(table, data["table"], strict=True):
-            ctype.kind = row["kind"] if row["kind"] in get_args(Kind) else "other"
+            ctype.kind = row["kind"] if row["kind"] in get_args(CKind) else "other"
             ctype.name = _text(row.get("name", ""))
             ctype.size, ctype.alignment, ctype.length = (
                 _count(row.get(key, 0)) for key in ("size", "alignment", "length")

@@ -6,14 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
+from microrpc.device.capabilities import Service
+from microrpc.device.entry import Entry
 from microrpc.device.remote import Remote
+from microrpc.elf.c_types import VOID, CType, Declared, Prototype
 from microrpc.errors import BuildError, ModelError
 from microrpc.model import c_text
 from microrpc.model.bundle import Bundle
 from microrpc.model.compiler import OWN_PREFIX, open_model
 from microrpc.model.manifest import MAX_MANIFEST_SIZE, Manifest
 from microrpc.paths import FIRMWARE
-from microrpc.program.function import Function
+from microrpc.program.function import Function, table_function
 from microrpc.toolchain.compilers import Compiler
 
 _LARGEST_PACKED = 1 << 20
@@ -58,14 +61,23 @@ def blame_model(error: BuildError, manifest: Manifest, board: str) -> BuildError
     )
 
 
+def layers_in_flash(remote: Remote) -> Function:
+    """`PREFIX_run_layers`, which the firmware's table lists with no prototype."""
+    layer = CType("int", "uint32_t", 4)
+    types = {"arena": CType("pointer", target=VOID), "first": layer, "end": layer}
+    parameters = [Declared(name, ctype, str(ctype)) for name, ctype in types.items()]
+    result = Declared("", CType("int", "int32_t", 4, signed=True), "int32_t")
+    return Function(Prototype("run_layers", result, parameters), Entry(remote, Service.LAYERS))
+
+
 def read_manifest(remote: Remote) -> Manifest:
-    if ".model" not in remote.signatures:
+    if not remote.capabilities.model_in_flash:
         raise ModelError(
             f"the firmware on {remote.info.board} has no model. Give load_model a path, or put one"
             " in flash: microrpc flash BOARD --model FILE"
         )
     where = f"the model in the flash of {remote.info.board}"
-    read, step, packed = Function(remote, ".model"), remote.longest_bytes_result, b""
+    read, step, packed = table_function(remote, Service.MODEL), remote.longest_bytes_result, b""
     while len(packed) < _LARGEST_PACKED:
         packed += (piece := read(len(packed), step))
         if len(piece) < step:

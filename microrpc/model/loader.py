@@ -4,20 +4,18 @@ import os
 from functools import partial
 from pathlib import Path
 
+from microrpc.device.allocator import Allocation
 from microrpc.device.device import Device
 from microrpc.device.remote import Remote
-from microrpc.elf.interface import THUNK_PREFIX
 from microrpc.errors import ModelError, OutOfMemory
 from microrpc.model.bundle import Bundle
 from microrpc.model.compiler import OWN_PREFIX, open_model
 from microrpc.model.custom import Ops
-from microrpc.model.entry import Entry
-from microrpc.model.flash import read_manifest
+from microrpc.model.flash import layers_in_flash, read_manifest
 from microrpc.model.manifest import Manifest
 from microrpc.model.model import Model
-from microrpc.program.loader import first_site, load_compiled, measure_module, require_loader
+from microrpc.program.loader import likely_site, load_compiled, require_loader
 from microrpc.program.module import Module
-from microrpc.program.owner import Owner
 from microrpc.text import printable
 from microrpc.toolchain.compiled import compile_sources
 from microrpc.toolchain.compilers import compiler_for
@@ -41,20 +39,15 @@ def load(remote: Remote, path: PathLike | None, ops: Ops | None) -> Model:
                 arena = _allocate_arena(remote, manifest)
             except OutOfMemory as error:
                 raise _too_large(remote, manifest, "the rest is in flash", 0) from error
-            return Model(manifest, arena, _entry(manifest, arena, ".layers"))
+            return Model(remote, manifest, arena, layers_in_flash(remote))
 
         require_loader(remote)
         admit = partial(_admit, remote, remote.allocator(remote.default_device()).total_bytes)
         generate = open_model(Path(path), ops, lambda: compiler_for(remote.info.abi), admit)
         bundle = generate(OWN_PREFIX)
-        manifest = bundle.manifest
         module, arena = _place(remote, bundle)
-        thunk = module._symbols[f"{THUNK_PREFIX}{manifest.prefix}_run_layers"]
-        return Model(manifest, arena, _entry(manifest, arena, ".invoke", thunk), module, generate)
-
-
-def _entry(manifest: Manifest, arena: Owner, listed_as: str, *thunk: int) -> Entry:
-    return Entry(arena.remote, printable(manifest.name), listed_as, [*thunk, arena.start])
+        run_layers = module[f"{bundle.manifest.prefix}_run_layers"]
+        return Model(remote, bundle.manifest, arena, run_layers, module, generate)
 
 
 def _admit(remote: Remote, total: int, manifest: Manifest) -> None:
@@ -63,7 +56,7 @@ def _admit(remote: Remote, total: int, manifest: Manifest) -> None:
         raise _too_large(remote, manifest, f"{size:,} B of constants before its code", size)
 
 
-def _place(remote: Remote, bundle: Bundle) -> tuple[Module, Owner]:
+def _place(remote: Remote, bundle: Bundle) -> tuple[Module, Allocation]:
     manifest, folder = bundle.manifest, bundle.unpack()
     sources = Sources.check(
         [folder / name for name in manifest.sources],
@@ -80,16 +73,15 @@ def _place(remote: Remote, bundle: Bundle) -> tuple[Module, Owner]:
         return load_compiled(remote, compiled, printable(manifest.name), None), arena
     except BaseException as error:
         if arena:
-            arena.tensor.free()
+            arena.free()
         if not isinstance(error, OutOfMemory):
             raise
-        size = measure_module(compiled, *first_site(remote)).size
+        size = compiled.measure(likely_site(remote)).size
         raise _too_large(remote, manifest, f"{size:,} B of code and constants", size) from error
 
 
-def _allocate_arena(remote: Remote, manifest: Manifest) -> Owner:
-    holder = f"the arena of {printable(manifest.name)}"
-    return Owner.allocate(remote, manifest.arena_bytes, 0, holder)[0]
+def _allocate_arena(remote: Remote, manifest: Manifest) -> Allocation:
+    return remote.allocate(manifest.arena_bytes, f"the arena of {printable(manifest.name)}")
 
 
 def _too_large(remote: Remote, manifest: Manifest, what: str, size: int) -> ModelError:

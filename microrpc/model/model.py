@@ -8,18 +8,22 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from microrpc.device.stopwatch import Sample, Schedule, undisturbed
+from microrpc.device.allocator import Allocation
+from microrpc.device.device import Device
+from microrpc.device.link import broken_protocol
+from microrpc.device.remote import Remote
 from microrpc.dtypes import Array, as_array, raw_bytes
-from microrpc.errors import ModelError, RemoteError
+from microrpc.errors import LinkError, ModelError, RemoteError, StaleHandle
 from microrpc.model.compiler import Generator, prefix_for
-from microrpc.model.entry import Entry
 from microrpc.model.graph import layer_label
 from microrpc.model.manifest import Manifest
 from microrpc.model.profile import Profile, Row
 from microrpc.model.tensor_info import TensorInfo
 from microrpc.model.trace import Trace
+from microrpc.options import check_at_least
+from microrpc.program.arguments import InPlace
+from microrpc.program.function import Function, labelled
 from microrpc.program.module import Module
-from microrpc.program.owner import Owner
 from microrpc.protocol.job import Job, Span
 from microrpc.text import printable, suggest
 from microrpc.timing import Timing
@@ -34,16 +38,19 @@ class Model:
 
     def __init__(
         self,
+        remote: Remote,
         manifest: Manifest,
-        arena: Owner,
-        entry: Entry,
+        arena: Allocation,
+        run_layers: Function,
         module: Module | None = None,
         generate: Generator | None = None,
     ) -> None:
         """A model in flash has no `module`, and no source to `generate`."""
-        self._manifest, self._arena, self._entry = manifest, arena, entry
+        self._remote, self._manifest, self._arena = remote, manifest, arena
+        self._device = Device(remote, remote.default_device())
+        name = printable(manifest.name)
+        self._run_layers = labelled(run_layers, name, f"running {name}")
         self._module, self._generate = module, generate
-        self._remote = arena.remote
         self._tensors = {tensor.index: tensor for tensor in manifest.tensors}
         self._layers = range(len(manifest.layers))
         self._inputs = tuple(map(self._info, manifest.inputs))
@@ -73,7 +80,7 @@ class Model:
         return self._manifest.constant_bytes
 
     def __repr__(self) -> str:
-        return f"<model {printable(self._manifest.name)} on {self._arena.tensor.device}>"
+        return f"<model {printable(self._manifest.name)} on {self._device}>"
 
     def __call__(
         self, *inputs: ArrayLike, call_timeout: float | None = None
@@ -127,16 +134,17 @@ class Model:
         """Time whole inferences, as `Function.time` does, each from the same inputs."""
         with self._remote.lock:
             self._take(inputs, optional=True)
-            schedule = Schedule.check(1, repeat, 0)
+            check_at_least("repeat", repeat, 1)
             self._run(self._layers, (), call_timeout)  # which says if a layer fails
-            with self._entry._stopwatch([self._layers], call_timeout) as measure:
-
-                def from_the_inputs(number: int, with_stack: bool) -> Sample:
-                    self._upload(self._manifest.inputs)
-                    self._in_place.clear()
-                    return measure(number, with_stack)
-
-                return schedule.run(from_the_inputs)
+            arena = InPlace(self._arena, [self._span(*given) for given in self._given.items()])
+            return self._run_layers.time(
+                arena,
+                0,
+                len(self._layers),
+                repeat=repeat,
+                call_timeout=call_timeout,
+                restore_arrays=True,
+            )
 
     def profile(self, *inputs: ArrayLike, call_timeout: float | None = None) -> Profile:
         """Time each layer of one inference, on the device."""
@@ -149,9 +157,9 @@ class Model:
                 if layer.kernel != "none":
                     # A layer leaves its own inputs as they are, so it can run again.
                     self._run(range(index, index + 1), (), call_timeout, resume=True)
-                    sample = self._time_layers(range(index, index + 1), call_timeout)
-                    ticks[index] = max(sample.ticks - overhead.ticks, 0.0)
-        device, total = str(self._arena.tensor.device), sum(ticks) or 1
+                    timing = self._time_layers(range(index, index + 1), call_timeout)
+                    ticks[index] = max(timing.ticks - overhead.ticks, 0.0)
+        device, total = str(self._device), sum(ticks) or 1
         rows = tuple(
             Row(
                 index,
@@ -187,7 +195,7 @@ class Model:
     def unload(self) -> None:
         """Return its memory now."""
         with self._remote.lock:
-            self._arena.tensor.free()
+            self._arena.end("unload()")
             if self._module is not None:
                 self._module.unload()
 
@@ -197,7 +205,9 @@ class Model:
         return TensorInfo(tensor.name, index, shape, dtype, tensor.scale, tensor.zero_point)
 
     def _check_loaded(self) -> None:
-        self._arena.check_loaded(f"the model {self._manifest.name!r}")
+        if since := self._arena.ended_by:
+            name = self._manifest.name
+            raise StaleHandle(f"the model {name!r} has been gone since {since}. Load it again.")
 
     def _take(self, inputs: Sequence[ArrayLike], optional: bool = False) -> None:
         """With `optional`, no inputs at all stand for those that were set."""
@@ -215,13 +225,13 @@ class Model:
 
     def _span(self, index: int, array: Array) -> Span:
         offset = self._tensors[index].offset or 0
-        return self._arena.tensor._span(offset, array.nbytes, raw_bytes(array, array.dtype))
+        return self._arena.span(offset, array.nbytes, raw_bytes(array, array.dtype))
 
     def _upload(self, indices: Sequence[int]) -> None:
         writes = [self._span(i, self._given[i]) for i in indices if i not in self._in_place]
         doing = f"writing the input of {printable(self._manifest.name)}"
         self._remote.ready()
-        self._remote.run(Job(writes), doing, sum(span.size for span in writes))
+        self._remote.run(Job(writes), doing)
         self._in_place.update(indices)
 
     def _run(
@@ -242,8 +252,11 @@ class Model:
             else:
                 results.append(np.empty(tensor.shape, tensor.dtype))
                 reads.append(self._span(tensor.index, results[-1]))
-        failed = self._entry.run(layers, writes, reads, call_timeout)
-        if failed is not None:
+        arena = InPlace(self._arena, writes, reads)
+        failed = self._run_layers(arena, layers.start, layers.stop, call_timeout=call_timeout) - 1
+        if failed != -1:
+            if failed not in layers:
+                raise LinkError(broken_protocol(f"it blames layer {failed}, which did not run"))
             layer = self._manifest.layers[failed]
             raise RemoteError(
                 f"running {self._manifest.name!r}: {printable(layer.kernel)} reported failure in"
@@ -251,9 +264,9 @@ class Model:
             )
         return results
 
-    def _time_layers(self, layers: range, call_timeout: float | None) -> Sample:
-        with self._entry._stopwatch([layers], call_timeout) as measure:
-            return undisturbed(measure, 1)
+    def _time_layers(self, layers: range, call_timeout: float | None) -> Timing:
+        arguments = InPlace(self._arena), layers.start, layers.stop
+        return self._run_layers.time(*arguments, repeat=1, call_timeout=call_timeout)
 
 
 def _position(key: object, infos: Sequence[TensorInfo], side: str) -> int:

@@ -1,173 +1,189 @@
-"""Check a call's arguments against its signature, before anything is sent."""
+"""Check one call's arguments against its prototype, before anything is sent, and pack them."""
 
-import itertools
-import numbers
-import operator
-import struct
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
+from microrpc.device.allocator import Allocation
+from microrpc.device.lifetime import Lifetime
 from microrpc.device.remote import Remote
-from microrpc.device.tensor import Tensor
-from microrpc.dtypes import Array, as_array, dtype_code
-from microrpc.program.signature import Parameter, Signature, Type
-from microrpc.protocol.messages import MAX_VARINT, varint
+from microrpc.device.tensor import Tensor, locate_tensor
+from microrpc.dtypes import DType, dtype_code
+from microrpc.elf.c_types import CType, Declared, Prototype
+from microrpc.program.arrays import check_tensor, tensor_array
+from microrpc.program.encoding import Encoder, Value
+from microrpc.program.layout import same_type
+from microrpc.program.lifetimes import Watch, keep_alive
+from microrpc.program.reference import Ref
+from microrpc.program.scalars import encode_number
+from microrpc.program.staging import HostData, Stage, check_apart
+from microrpc.program.values import Pointer, Struct, follow
+from microrpc.protocol.job import Span
+from microrpc.protocol.messages import varint
+from microrpc.text import suggest
 
-MAX_DIMS = 8
-
-
-@dataclass(frozen=True, slots=True)
-class HostArray:
-    """A NumPy array that stands in for a tensor."""
-
-    array: Array
-    is_output: bool
-
-
-Argument = bytes | Tensor | HostArray
-"""`bytes` is an argument that is already packed."""
+T = TypeVar("T")
 
 
-def identity_of(array: Array) -> object:
-    """Equal for arrays that are the same elements of the same memory, and so share one copy."""
-    return array.__array_interface__["data"][0], array.shape, array.strides, array.dtype.str
+class InPlace(NamedTuple):
+    """For a pointer: memory that stays on the device, with copies to make around the call."""
+
+    allocation: Allocation
+    writes: Sequence[Span] = ()
+    reads: Sequence[Span] = ()
 
 
-def check_count(signature: object, wanted: int, given: int) -> None:
-    if given != wanted:
-        noun = "argument" if wanted == 1 else "arguments"
-        raise TypeError(f"{signature} takes {wanted} {noun}, but got {given}")
-
-
-def check_apart(function: str, outputs: Iterable[tuple[str, Array]]) -> None:
-    """`outputs` has a parameter's name and its array, for each separate copy that comes back."""
-    for (first, a), (second, b) in itertools.combinations(outputs, 2):
-        if np.shares_memory(a, b):
-            raise ValueError(
-                f"arguments {first!r} and {second!r} of {function} overlap, so that copying one"
-                " back would undo the other. Pass views of a Tensor instead."
-            )
-
-
-def too_large(name: str, size: int, room: int, remote: Remote) -> ValueError:
-    return ValueError(
-        f"the arguments of {name} take {size} bytes, but the session's packets of"
-        f" {remote.packet_size} bytes have room for {room}. Pass large data as a tensor, or raise"
-        " the packet size."
-    )
-
-
-def check_arguments(
-    signature: Signature, values: Sequence[object], remote: Remote
-) -> list[Argument]:
-    parameters = signature.parameters
-    check_count(signature, len(parameters), len(values))
-    arguments = [
-        _check(parameter, value, f"argument {parameter.name!r} of {signature.name}", remote)
-        for parameter, value in zip(parameters, values, strict=True)
-    ]
-    outputs = {
-        identity_of(argument.array): (parameter.name, argument.array)
-        for parameter, argument in zip(parameters, arguments, strict=True)
-        if isinstance(argument, HostArray) and argument.is_output
-    }
-    check_apart(signature.name, outputs.values())
-    return arguments
-
-
-def _check(parameter: Parameter, value: object, what: str, remote: Remote) -> Argument:
-    if parameter.type.is_tensor:
-        return _check_tensor(parameter.type, value, what, remote)
-    if parameter.type.scalar:
-        return pack_scalar(parameter.type, value, what)
-    if not isinstance(value, bytes | bytearray | memoryview):
-        raise TypeError(f"{what} must be bytes, not {type(value).__name__}")
-    data = bytes(value)
-    return varint(len(data)) + data
-
-
-def pack_scalar(scalar: Type, value: object, what: str) -> bytes:
-    assert scalar.scalar is not None
-    assert scalar.dtype is not None
-    if (
-        isinstance(value, np.generic | np.ndarray)
-        and value.ndim == 0
-        and value.dtype.kind in "biuf"
-    ):
-        value = value.item()
-
-    if scalar.dtype.kind == "f":
-        if not isinstance(value, numbers.Real):
-            raise TypeError(f"{what} must be a real number ({scalar}), not {type(value).__name__}")
-        try:
-            return scalar.scalar.pack(value)
-        except (OverflowError, struct.error):
-            raise OverflowError(f"{what}: {_show(value)} is too large for {scalar}") from None
-
-    try:
-        number = operator.index(value)  # type: ignore[arg-type]
-    except TypeError:
-        raise TypeError(
-            f"{what} must be an integer ({scalar}), not {type(value).__name__}"
-        ) from None
-    bits = 1 if scalar.dtype.kind == "b" else 8 * scalar.dtype.itemsize
-    low = -(1 << bits - 1) if scalar.dtype.kind == "i" else 0
-    high = low + (1 << bits) - 1
-    if not low <= number <= high:
-        raise OverflowError(f"{what}: {_show(number)} does not fit {scalar} ({low} to {high})")
-    return scalar.scalar.pack(number)
-
-
-def _show(number: object) -> str:
-    if isinstance(number, int) and number.bit_length() > 256:  # str() refuses the longest
-        return f"an integer of {number.bit_length()} bits"
-    return str(number)
-
-
-def _check_tensor(tensor: Type, value: object, what: str, remote: Remote) -> Tensor | HostArray:
-    checked: Tensor | HostArray
-    if isinstance(value, Tensor):
-        value._live_block()
-        if value.device._remote is not remote:
-            raise ValueError(
-                f"{what} is on {value.device}, which belongs to another session. Copy it over with"
-                " session.array(tensor)."
-            )
-        if tensor.dtype is not None and value.dtype != tensor.dtype:
-            raise TypeError(f"{what} needs dtype {tensor.dtype.name}, but got {value.dtype.name}")
-        checked, shape, dtype = value, value.shape, value.dtype
-    else:
-        checked = HostArray(_check_array(tensor, value, what), not tensor.is_const)
-        shape, dtype = checked.array.shape, checked.array.dtype
-    if dtype.names:
-        raise TypeError(f"{what} cannot take a structured dtype")
-    if len(shape) > MAX_DIMS or any(length > MAX_VARINT for length in shape):
-        raise ValueError(
-            f"{what} has shape {shape}; a function takes at most {MAX_DIMS} dimensions, each"
-            " shorter than 2**32"
+def in_order(prototype: Prototype, args: Sequence[T], kwargs: Mapping[str, T]) -> Sequence[T]:
+    """One value for each parameter, whether it was given by position or by name."""
+    wanted, given = len(prototype.parameters), len(args) + len(kwargs)
+    if given == wanted and not kwargs:
+        return args
+    names = [parameter.name for parameter in prototype.parameters]
+    for name in kwargs:
+        if name not in names:
+            raise TypeError(f"{prototype} has no parameter {name!r}.{suggest(name, names)}")
+        if name in names[: len(args)]:
+            raise TypeError(f"{prototype} got {name!r} both by position and by name")
+    missing = [name for name in names[len(args) :] if name not in kwargs]
+    if missing or given != wanted:
+        message = (
+            f"{prototype} takes {wanted} argument{'' if wanted == 1 else 's'}, but got {given}"
         )
-    return checked
+        if missing:
+            message += f". It lacks {', '.join(map(repr, missing))}"
+        if clash := {
+            "call_timeout",
+            "number",
+            "repeat",
+            "min_repeat_ms",
+            "restore_arrays",
+        }.intersection(missing):
+            message += f". Give {min(clash)!r} by position where it is also an option's name"
+        raise TypeError(message)
+    return [*args, *(kwargs[name] for name in names[len(args) :])]
 
 
-def _check_array(tensor: Type, value: object, what: str) -> Array:
-    if isinstance(value, numbers.Number | str) or value is None:
-        raise TypeError(f"{what} must be a Tensor or a NumPy array, not {type(value).__name__}")
-    if tensor.is_const:
-        return as_array(value, tensor.dtype, what)
-    if not isinstance(value, np.ndarray | bytearray):
-        raise TypeError(
-            f"{what} is written to, so it must be a Tensor or a NumPy array, not"
-            f" {type(value).__name__}"
+class Arguments:
+    """Checks them as it is made. Then `pack`, make the call, and `conclude`."""
+
+    def __init__(self, remote: Remote, prototype: Prototype, values: Sequence[object]) -> None:
+        self._remote, self._prototype = remote, prototype
+        self._encoder = Encoder(remote)
+        self._given: list[Lifetime] = []
+        """The device memory among them."""
+        self._watches: list[Watch] = []
+        self._returned: Ref | None = None
+        self.in_place: list[InPlace] = []
+        self._parts = [
+            self._check(*pair) for pair in zip(prototype.parameters, values, strict=True)
+        ]
+
+        self.host_data = list(self._encoder.host_data.values())
+        self.known_size = sum(len(part) for part in self._parts if isinstance(part, bytes))
+        lent = [
+            (part, p.type)
+            for part, p in zip(self._parts, prototype.parameters, strict=True)
+            if isinstance(part, HostData)
+        ]
+        check_apart(prototype.name, [data for data, _ in lent])
+
+        result, given = prototype.result.type, self._given
+        self.alone = bool(
+            result.kind == "pointer"
+            or result.is_record
+            or self.in_place
+            or any(ctype.kind != "tensor" for _, ctype in lent)
+            # A struct may be left pointing into other memory, or no longer doing so.
+            or (self._watches and (len(given) > 1 or given[0].kept))
         )
-    array = as_array(value, tensor.dtype, what)
-    if not array.flags.writeable:
-        raise ValueError(f"{what} is written to, but the array is read-only. Pass a copy().")
-    return array
+        """Whether it shares no batch: it has pointers to follow, or lends an array with no size."""
+
+    def _check(self, parameter: Declared, value: object) -> bytes | HostData:
+        ctype, name = parameter.type, repr(parameter.name)
+        what = f"argument {name} of {self._prototype.name}"
+        if ctype.kind == "tensor":
+            return self._check_tensor(ctype, value, what, name)
+        if ctype.kind == "bytes":
+            if not isinstance(value, bytes | bytearray | memoryview):
+                raise TypeError(f"{what} must be bytes, not {type(value).__name__}")
+            return varint(len(raw := bytes(value))) + raw
+        if ctype.is_record:  # which travels as the address of a copy
+            if not (isinstance(value, Value) and same_type(ctype, value._ref.type)):
+                data = self._encoder.encode(ctype, value, what)
+                data.name, data.alignment = name, ctype.alignment
+                return self._encoder.lend(data)
+            ctype = CType("pointer", target=ctype, to_const=True)
+        elif ctype.kind != "pointer":
+            return encode_number(ctype, value, what)
+
+        if isinstance(value, InPlace):
+            self.in_place.append(value)
+            return self._remote.pack_addresses(value.allocation.address)
+        found = self._encoder.pointer(ctype, value, what, name)
+        if isinstance(found, HostData):
+            return found
+        if found[1]:
+            self._given.append(found[1])
+        if isinstance(value, Value) and not ctype.to_const:
+            self._watches += Watch.of(value._ref)
+        return self._remote.pack_addresses(found[0])
+
+    def _check_tensor(self, ctype: CType, value: object, what: str, name: str) -> bytes | HostData:
+        if isinstance(value, Tensor):
+            allocation, address = locate_tensor(value, self._remote, what)
+            check_tensor(ctype, value.shape, value.dtype, what)
+            self._given.append(allocation)
+            return _pack_tensor(allocation, address, value.shape, value.dtype)
+        array, dtype = tensor_array(ctype, value, what)
+        is_output = not ctype.to_const
+        return self._encoder.lend(HostData(name, array, dtype, 0, is_output, is_output))
+
+    def pack(self, stage: Stage, call: int) -> bytes:
+        """Put its host data on the stage, as that of the batch's call number `call`."""
+        remote, result = self._remote, self._prototype.result.type
+        packed = b"".join(
+            part if isinstance(part, bytes) else self._pack_data(p.type, part, stage, call)
+            for p, part in zip(self._prototype.parameters, self._parts, strict=True)
+        )
+        if not result.is_record:
+            return packed
+        room = remote.allocate(result.size, str(result), result.alignment)
+        self._returned = Ref(result, remote, room.address, room)
+        self._given.append(room)
+        self._watches += Watch.of(self._returned)
+        return remote.pack_addresses(room.address) + packed
+
+    def _pack_data(self, ctype: CType, data: HostData, stage: Stage, call: int) -> bytes:
+        copy = stage.place(data, call)
+        if ctype.kind == "tensor":
+            return _pack_tensor(copy, copy.address, data.array.shape, data.dtype)
+        return self._remote.pack_addresses(copy.address)
+
+    def reads(self) -> list[Span]:
+        """What to fetch along with a call that goes `alone`."""
+        spans = [span for watch in self._watches for span in watch.reads()]
+        return spans + [span for argument in self.in_place for span in argument.reads]
+
+    def conclude(self, stage: Stage, home: Lifetime, result: Any) -> Any:
+        """After a call that went `alone`: keep what C now points into, and return the result.
+
+        `home` owns what C points to of its own: the function's module, or else the firmware.
+        """
+        ctype = self._prototype.result.type
+        given = [*self._given, *stage.allocations]
+        kept = [inner for owner in given for inner in owner.kept.values()]
+        if ctype.kind == "pointer" and result is not None:
+            result = follow(ctype, self._remote, result, given + kept, home, as_text=True)
+            if isinstance(result, Pointer) and given and result._ref.owner is home:
+                self._watches += Watch.of(result._ref)  # C made it, perhaps around an argument
+        keep_alive(self._watches, [*given, home], follow=bool(self.host_data) or len(given) > 1)
+        return Struct(self._returned) if self._returned else result
+
+    def release(self) -> None:
+        """Let go of its device memory, which a traceback would otherwise keep."""
+        self._given, self._watches, self._returned = [], [], None
 
 
-def pack_tensor(tensor: Tensor) -> bytes:
-    space, offset, _, _ = tensor._span(0, 0, None)
-    header = bytes([dtype_code(tensor.dtype), len(tensor.shape)])
-    return varint(space) + varint(offset) + header + b"".join(map(varint, tensor.shape))
+def _pack_tensor(within: Allocation, address: int, shape: tuple[int, ...], dtype: DType) -> bytes:
+    space, offset, _, _ = within.span(address - within.address, 0, None)
+    header = varint(space) + varint(offset) + bytes([dtype_code(dtype), len(shape)])
+    return header + b"".join(map(varint, shape))

@@ -1,133 +1,132 @@
-"""Calls of one function that travel in one request, with the arrays that they borrow room for."""
+"""Calls of one function that travel in one request. A single call is a batch of one."""
 
-from dataclasses import dataclass
+import functools
+from typing import Any, Self
 
 import numpy as np
 
-from microrpc.device.device import Device
-from microrpc.device.remote import Remote
-from microrpc.device.tensor import Tensor, allocate
-from microrpc.dtypes import Array, device_dtype, raw_bytes
-from microrpc.errors import OutOfMemory
-from microrpc.program.arguments import Argument, HostArray, identity_of, pack_tensor, too_large
-from microrpc.protocol.job import Call, Job, Span, argument_capacity
+from microrpc.device.entry import Entry
+from microrpc.device.stopwatch import Sample, Schedule
+from microrpc.elf.c_types import CType
+from microrpc.errors import DeviceError, OutOfMemory
+from microrpc.program.arguments import Arguments
+from microrpc.program.layout import dtype_of
+from microrpc.program.staging import Stage
+from microrpc.protocol.job import Job, Span
+from microrpc.timing import Timing
 
-_MOST_ARRAYS = 64  # each new one is checked for overlap with all the others
 
+class Results:
+    """How the results of one type come back."""
 
-@dataclass(slots=True)
-class _StandIn:
-    """The tensor that holds a host array for the length of the batch."""
+    def __init__(self, ctype: CType) -> None:
+        self._type = ctype
+        self.size = None if ctype.kind == "bytes" else 0 if ctype.is_record else ctype.size
+        """Of each, in the answer. A struct is written to memory instead."""
 
-    array: Array
-    tensor: Tensor
-    call: int
-    """The first call that uses it."""
-    result: Array | None = None
-    """Where an output lands first, so that a call that fails leaves the array as it was."""
+    @functools.cached_property
+    def _dtype(self) -> np.dtype[Any]:
+        return dtype_of(self._type)
 
-    def span(self, host: Array) -> Span:
-        return self.tensor._span(0, self.tensor.nbytes, raw_bytes(host, self.tensor.dtype))
+    def decode(self, data: bytes | bytearray, count: int) -> list[Any]:
+        if self.size is None:
+            return [bytes(data)]
+        results: list[Any] = np.frombuffer(data, self._dtype).tolist() if data else [None] * count
+        return results
 
 
 class Batch:
-    """Gives the same results as making its calls one by one. `release` it when done."""
+    """Gives the same results as making its calls one by one. Use it in a `with` block."""
 
-    def __init__(self, remote: Remote, function: int, name: str, result_size: int) -> None:
-        self.calls = 0
-        self._remote = remote
-        self._function = function
-        self._name = name
-        self._result_size = result_size
-        self._packed = bytearray()
-        self._stand_ins: dict[object, _StandIn] = {}
+    def __init__(self, entry: Entry, results: Results) -> None:
+        self._entry, self._results, self._remote = entry, results, entry.remote
+        self._stage = Stage(entry.remote)
+        self._packed: list[bytes] = []
+        self._size = 0
+        self._alone: Arguments | None = None
 
-    def add(self, arguments: list[Argument]) -> bool:
+    def __len__(self) -> int:
+        return len(self._packed)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stage.release()
+        if self._alone:
+            self._alone.release()
+
+    def add(self, call: Arguments | bytes) -> bool:
         """Add a call, or return False if it must wait for the next batch. The first never does."""
-        remote = self._remote
-        arrays = [argument for argument in arguments if isinstance(argument, HostArray)]
-        full = (self.calls + 1) * (self._result_size or 1) > remote.capacity
-        if self.calls and (full or any(map(self._must_wait, arrays))):
+        index, each = len(self), self._results.size
+        if index and (
+            self._alone or each is None or (index + 1) * (each or 1) > self._remote.capacity
+        ):
             return False
-
+        if isinstance(call, Arguments):
+            if index and (call.alone or self._stage.conflicts(call.host_data)):
+                return False
+            self._alone = call if call.alone else None
         try:
-            packed = b"".join(map(self._pack, arguments))
-        except OutOfMemory:
-            if not self.calls:
+            packed = call if isinstance(call, bytes) else call.pack(self._stage, index)
+            self._entry.check_fits(self._size + len(packed), index + 1)
+        except (OutOfMemory, ValueError):
+            if not index:
                 raise
-            return self._take_back()
-        room = argument_capacity(remote.capacity, self._function, self.calls + 1)
-        if len(self._packed) + len(packed) > room:
-            if not self.calls:
-                raise too_large(self._name, len(packed), room, remote)
-            return self._take_back()
-        self._packed += packed
-        self.calls += 1
+            self._stage.release(index)
+            return False
+        self._packed.append(packed)
+        self._size += len(packed)
         return True
 
-    def _must_wait(self, host: HostArray) -> bool:
-        """Whether an earlier call here writes what this one uses, or uses what it writes."""
-        return len(self._stand_ins) >= _MOST_ARRAYS or any(
-            (host.is_output or other.result is not None)
-            and (host.array is other.array or np.may_share_memory(host.array, other.array))
-            for other in self._stand_ins.values()
+    def run(self, timeout: float) -> list[Any]:
+        """Copy the arrays in, make the calls, and copy back the outputs of those that succeed."""
+        entry, stage, alone = self._entry, self._stage, self._alone
+        reads = stage.reads() + (alone.reads() if alone else [])
+        try:
+            data = entry.run(self._packed, self._results.size, timeout, self._writes(), reads)
+        except DeviceError as error:
+            if error.index:
+                stage.release(error.index)
+                self._copy([], stage.reads())
+                stage.finish(entry.context)
+            raise
+        return self._finish(self._results.decode(data, len(self)), copy_back=True)
+
+    def time(self, schedule: Schedule, timeout: float, restore: bool) -> Timing:
+        """Time its one call. To `restore` is to copy the arrays in again before each run."""
+        writes = self._writes()
+
+        def measure(number: int, with_stack: bool) -> Sample:
+            nonlocal writes
+            self._copy(writes, [])
+            writes = self._writes(restore=True) if restore else []
+            return self._entry.measure(self._packed[0], timeout, number, with_stack)
+
+        timing = schedule.run(measure)
+        self._copy(
+            [], self._stage.reads(only_guards=True) + (self._alone.reads() if self._alone else [])
         )
+        self._finish([None], copy_back=False)
+        return timing
 
-    def _pack(self, argument: Argument) -> bytes:
-        if isinstance(argument, bytes):
-            return argument
-        if isinstance(argument, Tensor):
-            return pack_tensor(argument)
-        array, identity = argument.array, identity_of(argument.array)
-        stand_in = self._stand_ins.get(identity)
-        if stand_in is None:
-            device = Device(self._remote, self._remote.default_device())
-            tensor = allocate(device, array.shape, device_dtype(array.dtype))
-            stand_in = self._stand_ins[identity] = _StandIn(array, tensor, self.calls)
-        if argument.is_output:
-            stand_in.array = array  # a const view of the same memory may be read-only
-            stand_in.result = np.empty(array.shape, stand_in.tensor.dtype)
-        return pack_tensor(stand_in.tensor)
+    def _writes(self, restore: bool = False) -> list[Span]:
+        in_place = self._alone.in_place if self._alone else []
+        return self._stage.writes(restore) + [span for a in in_place for span in a.writes]
 
-    def _take_back(self) -> bool:
-        for identity, stand_in in list(self._stand_ins.items()):
-            if stand_in.call == self.calls:
-                self._stand_ins.pop(identity).tensor.free()
-        return False
+    def _copy(self, writes: list[Span], reads: list[Span]) -> None:
+        if writes or reads:
+            self._remote.run(Job(writes, None, reads), self._entry.doing)
 
-    def run(self, doing: str, timeout: float) -> Job:
-        """Copy the arrays in, make the calls, and fetch the outputs if all succeed."""
-        writes, reads = self._writes(), self._reads(self.calls)
-        result_size = self.calls * self._result_size
-        call = Call(self._function, self.calls, bytes(self._packed), result_size, timeout)
-        job = Job(writes, call, reads)
-        self._remote.run(job, doing, sum(span.size for span in writes + reads))
-        return job
-
-    def upload(self, doing: str) -> bytes:
-        """Only copy the arrays in, and return the packed arguments."""
-        if writes := self._writes():
-            self._remote.run(Job(writes), doing, sum(span.size for span in writes))
-        return bytes(self._packed)
-
-    def fetch(self, calls: int, doing: str) -> None:
-        """After a failure, fetch the outputs of the first `calls` calls, which succeeded."""
-        self._remote.run(Job(reads=self._reads(calls)), doing)
-
-    def copy_back(self, calls: int) -> None:
-        for stand_in, result in self._outputs(calls):
-            np.copyto(stand_in.array, result)
-
-    def release(self) -> None:
-        for stand_in in self._stand_ins.values():
-            stand_in.tensor.free()
-
-    def _outputs(self, calls: int) -> list[tuple[_StandIn, Array]]:
-        stand_ins = self._stand_ins.values()
-        return [(s, s.result) for s in stand_ins if s.result is not None and s.call < calls]
-
-    def _writes(self) -> list[Span]:
-        return [stand_in.span(stand_in.array) for stand_in in self._stand_ins.values()]
-
-    def _reads(self, calls: int) -> list[Span]:
-        return [stand_in.span(result) for stand_in, result in self._outputs(calls)]
+    def _finish(self, results: list[Any], copy_back: bool) -> list[Any]:
+        home = self._entry.code or self._remote.epoch
+        if self._alone:
+            results = [self._alone.conclude(self._stage, home, results[0])]
+        try:
+            self._stage.finish(self._entry.context, copy_back)
+        except DeviceError as error:
+            results.clear()  # a pointer or a struct, which the traceback would keep
+            if (error.index or 0) < len(self) - 1:
+                error.add_note(f"{len(self) - 1 - (error.index or 0)} later calls had run too")
+            raise
+        return results

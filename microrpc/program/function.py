@@ -1,193 +1,220 @@
 """A C function on the device, called like a Python one."""
 
 import contextlib
-import functools
 import struct
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
+from microrpc.device.entry import Entry
 from microrpc.device.remote import Remote
-from microrpc.device.stopwatch import Measure, Schedule
+from microrpc.device.stopwatch import Schedule
+from microrpc.dtypes import DType
+from microrpc.elf.c_types import Declared, Prototype
 from microrpc.errors import MicroRPCError, RemoteError, StaleHandle
-from microrpc.program.arguments import check_arguments, too_large
-from microrpc.program.batch import Batch
-from microrpc.program.callee import Callee
-from microrpc.program.signature import SCALAR_FORMATS, Signature
-from microrpc.protocol import messages as m
+from microrpc.options import check_seconds
+from microrpc.program.arguments import Arguments, in_order
+from microrpc.program.batch import Batch, Results
+from microrpc.program.layout import dtype_of, innermost
+from microrpc.program.reference import Ref
+from microrpc.program.scalars import struct_code
+from microrpc.program.signature import parse_signature
 from microrpc.timing import Timing
 
+_PLAIN = frozenset([int, float])
 
-class Function(Callee):
-    """Get one from `Session.get_function`, or from a `Module`: the constructor is private.
 
-    One in the firmware stays valid across `reset()`.
+class Parameter(NamedTuple):
+    """What a program needs to know of a parameter, to make an argument for it."""
+
+    name: str
+    type: str
+    """As the signature spells it."""
+    kind: Literal["number", "enum", "array", "text", "bytes", "struct"]
+    """An "array" is a pointer or a tensor, and "text" is a `char *`."""
+    dtype: DType | None
+    """Of the number, or of the array's elements. None where there is no single one."""
+    writable: bool
+    """Whether the function may write to the array."""
+
+
+class Function:
+    """A C function on a device: one in the firmware's table, in flash or in a module.
+
+    Call it with arguments by position or by name. Get one from `Session.get_function` or from a
+    `Module`: the constructor is private. One in the firmware stays valid across `reset()`.
     """
 
-    def __init__(
-        self, remote: Remote, listed_as: str, signature: Signature | None = None, /
-    ) -> None:
-        super().__init__(remote, listed_as, signature)
-        # Where `struct` alone makes every check that plain ints and floats need, let it. It would
-        # take any number for a bool.
-        types = [parameter.type.name for parameter in self._signature.parameters]
-        self._numbers: struct.Struct | None = None
-        if all(name in SCALAR_FORMATS and name != "bool_" for name in types):
-            self._numbers = struct.Struct("<" + "".join(SCALAR_FORMATS[name] for name in types))
+    def __init__(self, prototype: Prototype, entry: Entry, ref: Ref | None = None, /) -> None:
+        """`ref` is where its code lies, if that is known, for passing it as a function pointer."""
+        self._prototype, self._entry, self._ref = prototype, entry, ref
+        self._results = Results(prototype.result.type)
+        codes = [struct_code(parameter.type) or "x" for parameter in prototype.parameters]
+        plain = "x" not in codes and prototype.result.type.kind not in (
+            "pointer",
+            "struct",
+            "union",
+        )
+        self._numbers = struct.Struct("<" + "".join(codes)) if plain else None
+        self.__doc__ = f"{prototype}\n\nA C function on a device. See also its map() and time()."
 
     @property
     def name(self) -> str:
-        return self._signature.name
+        return self._prototype.name
 
     @property
     def signature(self) -> str:
         """Such as "add(int32 a, int32 b) -> int32", or plain C's own prototype."""
-        return self._describe()
+        return str(self._prototype)
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """Each has `name`, `type`, `kind`, `dtype` and `writable`."""
+        return tuple(map(_describe, self._prototype.parameters))
 
     def __repr__(self) -> str:
-        return f"<function {self.signature} on remote[{self._remote.index}]>"
+        return f"<function {self.signature} on remote[{self._entry.remote.index}]>"
 
-    def __call__(self, *args: object, call_timeout: float | None = None) -> Any:
+    def __call__(
+        self, /, *args: object, call_timeout: float | None = None, **kwargs: object
+    ) -> Any:
         """Run it once, for at most `call_timeout` seconds, and return its result.
 
-        A NumPy array may stand in for a tensor. It is copied in and, unless the parameter is
-        const or the call fails, back.
+        A NumPy array may stand in for a tensor or a pointer. It is copied in and, unless the
+        parameter is const or the call fails, back.
         """
-        timeout = self._timeout(call_timeout)
-        with self._remote.lock:
-            self._bind()
-            if (packed := self._pack_numbers(args)) is not None:
-                return self._call(packed, timeout)
-            try:
-                return self._run_batch([self._check_row(args)], 0, timeout)[0]
-            except MicroRPCError as error:
-                error.index = None
-                raise
+        entry, results = self._entry, self._results
+        with entry.remote.lock:
+            timeout = self._prepare(call_timeout)
+            call = self._check(in_order(self._prototype, args, kwargs))
+            if isinstance(call, bytes):  # there is nothing to stage
+                return results.decode(entry.run([call], results.size, timeout), 1)[0]
+            with self._batch_of_one(call) as batch:
+                return batch.run(timeout)[0]
 
-    def map(self, *columns: Iterable[object], call_timeout: float | None = None) -> list[Any]:
+    def map(
+        self,
+        /,
+        *columns: Iterable[object],
+        call_timeout: float | None = None,
+        **kwargs: Iterable[object],
+    ) -> list[Any]:
         """Call it once for each row of `columns`, one for each parameter, in few round trips.
 
         All arguments are checked first. The first call that fails raises, with its position as
         the exception's `index`; the calls before it have taken effect, and later ones do not run.
         """
-        timeout = self._timeout(call_timeout)
-        rows = self._rows(columns)
-        with self._remote.lock:
-            self._bind()
-            calls = []
-            for index, row in enumerate(rows):
+        if not columns and not kwargs:
+            raise TypeError(
+                f"map takes a sequence for each parameter of {self.signature}, and at least one"
+            )
+        lists = [list(column) for column in in_order(self._prototype, columns, kwargs)]
+        if len(set(lengths := [len(column) for column in lists])) > 1:
+            raise ValueError(f"map needs sequences of one length, but got lengths {lengths}")
+        with self._entry.remote.lock:
+            timeout, calls = self._prepare(call_timeout), []
+            for index, row in enumerate(zip(*lists, strict=True)):
                 with _naming_the_call(index):
-                    calls.append(self._check_row(row))
+                    calls.append(call := self._check(row))
+                    self._entry.check_fits(
+                        len(call) if isinstance(call, bytes) else call.known_size
+                    )
             results: list[Any] = []
-            try:
-                while len(results) < len(calls):
-                    results += self._run_batch(calls, len(results), timeout)
-            except MicroRPCError as error:
-                if error.index is not None:
-                    error.index += len(results)
-                    error.add_note(f"in call {error.index} of the map")
-                raise
+            while len(results) < len(calls):
+                results += self._run_some(calls, len(results), timeout)
             return results
 
     def time(
         self,
+        /,
         *args: object,
         number: int = 1,
         repeat: int = 3,
         min_repeat_ms: float = 0,
         call_timeout: float | None = None,
+        restore_arrays: bool = False,
+        **kwargs: object,
     ) -> Timing:
         """Measure it on the device: one call to warm up, then `repeat` runs of `number` calls.
 
         `number` grows until a run takes `min_repeat_ms`, and `call_timeout` limits each run. Arrays
-        are copied in once, and are neither restored between calls nor copied back.
+        are copied in once, or with `restore_arrays` before each run. They are not copied back.
         """
-        schedule = Schedule.check(number, repeat, min_repeat_ms)
-        with self._stopwatch(args, call_timeout) as measure:
-            return schedule.run(measure)
-
-    @contextlib.contextmanager
-    def _stopwatch(self, args: Sequence[object], call_timeout: float | None) -> Iterator[Measure]:
-        remote, timeout = self._remote, self._timeout(call_timeout)
+        schedule, remote = Schedule.check(number, repeat, min_repeat_ms), self._entry.remote
         with remote.lock:
-            self._bind()
-            checked = self._check_row(args)
-            if ".time" not in remote.signatures:
+            timeout = self._prepare(call_timeout)
+            call = self._check(in_order(self._prototype, args, kwargs))
+            if not remote.capabilities.time_calls:
                 raise RemoteError(
                     f"the firmware on {remote.info.board} cannot time functions. Add the part"
                     " that microrpc/timer.h describes."
                 )
-            with self._staged(checked) as packed:
-                yield functools.partial(self._measure, packed, timeout)
+            with self._batch_of_one(call) as batch:
+                return batch.time(schedule, timeout, restore_arrays)
+
+    def _prepare(self, call_timeout: float | None) -> float:
+        """Make sure that it can be called, and return the time-out."""
+        self._entry.bind()
+        if problem := self._prototype.problem:
+            raise TypeError(f"cannot call {self._prototype}: {problem}.")
+        if call_timeout is None:
+            return self._entry.remote.link.settings.call_timeout
+        return check_seconds("call_timeout", call_timeout)
+
+    def _check(self, values: Sequence[object]) -> Arguments | bytes:
+        """Plain numbers are packed at once. All that this is unsure of, errors too, goes on."""
+        if self._numbers and _PLAIN.issuperset(map(type, values)):
+            try:
+                return self._numbers.pack(*values)
+            except (struct.error, OverflowError):
+                pass
+        return Arguments(self._entry.remote, self._prototype, values)
 
     @contextlib.contextmanager
-    def _staged(self, call: Any) -> Iterator[bytes]:
-        """Keep a call's arrays on the device for a while. Gives its packed arguments."""
-        batch = Batch(self._remote, self._number, self.name, self._result_size)
+    def _batch_of_one(self, call: Arguments | bytes) -> Iterator[Batch]:
         try:
-            batch.add(call)
-            yield batch.upload(self._doing)
-        finally:
-            batch.release()
-
-    def _pack_numbers(self, args: Sequence[object]) -> bytes | None:
-        """The quick way. It gives None for all that it is not sure of, errors included."""
-        if self._numbers is None or self._numbers.size > self._room:
-            return None
-        for value in args:
-            if type(value) is not int and type(value) is not float:
-                return None
-        try:
-            return self._numbers.pack(*args)
-        except (struct.error, OverflowError):
-            return None
-
-    def _rows(self, columns: Sequence[Iterable[object]]) -> list[tuple[object, ...]]:
-        wanted = len(self._signature.parameters)
-        if len(columns) != wanted or not wanted:
-            raise TypeError(
-                f"map takes one sequence for each parameter, and at least one: {self.signature}"
-                f" has {wanted}, but got {len(columns)}"
-            )
-        lists = [list(column) for column in columns]
-        if len(set(lengths := [len(column) for column in lists])) > 1:
-            raise ValueError(f"map needs sequences of one length, but got lengths {lengths}")
-        return list(zip(*lists, strict=True))
-
-    def _check_row(self, row: Sequence[object]) -> Any:
-        """What `_run_batch` needs for one call."""
-        if (packed := self._pack_numbers(row)) is not None:
-            return [packed]
-        arguments = check_arguments(self._signature, row, self._remote)
-        size = sum(len(argument) for argument in arguments if isinstance(argument, bytes))
-        if size > self._room:
-            raise too_large(self.name, size, self._room, self._remote)
-        return arguments
-
-    def _run_batch(self, calls: list[Any], start: int, timeout: float) -> list[Any]:
-        """Make as many of the calls from `start` on as one request holds.
-
-        An error's `index` counts from `start`.
-        """
-        batch = Batch(self._remote, self._number, self.name, self._result_size)
-        try:
-            while start + batch.calls < len(calls) and batch.add(calls[start + batch.calls]):
-                pass
-            job = batch.run(self._doing, timeout)
-            if job.result_kind != m.OK:
-                failure = self._failure(job, batch.calls, timeout)
-                if failure.index:
-                    batch.fetch(failure.index, self._doing)
-                    batch.copy_back(failure.index)
-                raise failure
-            results = self._results(job, batch.calls)
-            batch.copy_back(batch.calls)
-            return results
+            with Batch(self._entry, self._results) as batch:
+                batch.add(call)
+                yield batch
         except MicroRPCError as error:
-            if batch.calls <= 1:
-                error.index = 0
+            error.index = None
             raise
-        finally:
-            batch.release()
+
+    def _run_some(self, calls: list[Arguments | bytes], start: int, timeout: float) -> list[Any]:
+        """Make as many of the calls from `start` on as one request holds."""
+        with Batch(self._entry, self._results) as batch:
+            try:
+                while start + len(batch) < len(calls) and batch.add(calls[start + len(batch)]):
+                    pass
+                return batch.run(timeout)
+            except MicroRPCError as error:
+                if len(batch) <= 1 or error.index is not None:
+                    error.index = start + (error.index or 0)
+                    error.add_note(f"in call {error.index} of the map")
+                raise
+
+
+def table_function(remote: Remote, name: str) -> Function:
+    return Function(parse_signature(remote.table[name].text), Entry(remote, name))
+
+
+def labelled(function: Function, name: str, doing: str) -> Function:
+    """Have its errors speak of something that the user knows, and not of generated code."""
+    function._entry.name, function._entry.doing = name, doing
+    return function
+
+
+def _describe(parameter: Declared) -> Parameter:
+    name, ctype, spelling, _ = parameter
+    if ctype.is_record or ctype.kind == "bytes":
+        return Parameter(name, spelling, "struct" if ctype.is_record else "bytes", None, False)
+    element, dtype = innermost(ctype.target or ctype), None
+    with contextlib.suppress(TypeError, ValueError):
+        dtype = None if ctype.target and element.kind == "pointer" else dtype_of(element)
+    if not ctype.target:
+        return Parameter(name, spelling, "enum" if ctype.kind == "enum" else "number", dtype, False)
+    return Parameter(
+        name, spelling, "text" if element.is_char else "array", dtype, not ctype.to_const
+    )
 
 
 @contextlib.contextmanager

@@ -6,7 +6,6 @@ import numpy as np
 
 from microrpc.dtypes import DType
 from microrpc.elf.c_types import CType, Field
-from microrpc.program.signature import Type
 
 _LETTERS = {"bool": "b", "float": "f", "complex": "c"}
 _MOST_POINTERS = 4096
@@ -22,11 +21,6 @@ def fields_of(record: CType) -> dict[str, Field]:
             for name, inner in fields_of(field.type).items():
                 found[name] = inner._replace(bit_offset=field.bit_offset + inner.bit_offset)
     return found
-
-
-def bit_field_size(field: Field) -> int:
-    """How many bytes hold a part of it."""
-    return (field.bit_offset % 8 + field.bits + 7) // 8
 
 
 def innermost(ctype: CType) -> CType:
@@ -52,15 +46,23 @@ def dtype_of(ctype: CType) -> DType:
     )
 
 
-def scalar_type(ctype: CType) -> Type:
-    """The type of the session's own functions that travels alike."""
-    return Type.parse("bool_" if ctype.kind == "bool" else dtype_of(ctype).name)
+def holds_numbers(ctype: CType) -> bool:
+    """Whether it is a number, or an array of them. An enum may also be given by name."""
+    return innermost(ctype).kind in ("bool", "int", "float", "complex")
+
+
+def access_width(ctype: CType) -> int:
+    """The size of the loads and stores that C would use for it, or for its elements."""
+    ctype = innermost(ctype)
+    if ctype.is_record:
+        return max((access_width(field.type) for field in ctype.fields), default=1)
+    return ctype.size or 1
 
 
 def pointers_in(ctype: CType, offset: int = 0) -> Iterator[tuple[int, CType]]:
-    """Where a value of this type holds pointers, and to what."""
+    """Where a value of this type holds pointers, and their types."""
     if ctype.kind == "pointer":
-        yield offset, ctype.element
+        yield offset, ctype
     elif ctype.kind == "array" and (inner := list(pointers_in(ctype.element))):
         for index in range(min(ctype.length, _MOST_POINTERS)):
             yield from ((offset + index * ctype.element.size + at, to) for at, to in inner)

@@ -1,8 +1,10 @@
 """Keep alive the memory that C has left a struct pointing into."""
 
+from microrpc.device.lifetime import Lifetime, owner_of
+from microrpc.device.memory import span_at
+from microrpc.elf.c_types import CType
 from microrpc.program.layout import pointers_in
-from microrpc.program.owner import Owner, owner_of
-from microrpc.program.values import Value
+from microrpc.program.reference import Ref
 from microrpc.protocol.job import Span
 
 _MOST_STRUCTS = 64
@@ -11,50 +13,52 @@ _MOST_STRUCTS = 64
 class Watch:
     """The pointers inside one value, as they are after a call."""
 
-    def __init__(self, value: Value, pointer_size: int) -> None:
-        self.value = value
-        self.pointers = list(pointers_in(value._type))
-        self._pointer_size = pointer_size
-        self._first = min((offset for offset, _ in self.pointers), default=0)
-        self._size = (
-            max((offset + pointer_size for offset, _ in self.pointers), default=0) - self._first
-        )
-        self._data: bytes | bytearray | None = None
+    def __init__(self, ref: Ref, pointers: list[tuple[int, CType]]) -> None:
+        self.ref, self._pointers = ref, pointers
+        self._first = ref.at(ref.type, min(offset for offset, _ in pointers))
+        end = ref.address + max(offset + ctype.size for offset, ctype in pointers)
+        self._data = bytearray(end - self._first.address)
+        self._fetched = False
+
+    @classmethod
+    def of(cls, ref: Ref) -> "list[Watch]":
+        """One, or none for a value that has no pointers."""
+        return [cls(ref, pointers)] if (pointers := list(pointers_in(ref.type))) else []
 
     def reads(self) -> list[Span]:
         """What fetches them along with the call, where that can be done."""
-        owner, start = self.value._owner, self.value._address + self._first
-        if not owner.holds(start, self._size):
-            return []
-        self._data = bytearray(self._size)
-        return [owner.span(start, self._size, memoryview(self._data))]
+        span = span_at(
+            self.ref.remote, self._first.address, len(self._data), memoryview(self._data)
+        )
+        self._fetched = span is not None
+        return [span] if span else []
 
-    def update(self, known: list[Owner]) -> list[Value]:
+    def update(self, known: list[Lifetime]) -> list[Ref]:
         """Make the value's owner keep those of `known` that it points into. Return the targets."""
-        owner, address, targets = self.value._owner, self.value._address, []
-        data = self._data or owner.read(address + self._first, self._size)
-        for offset, ctype in self.pointers:
-            at = offset - self._first
-            pointer = int.from_bytes(data[at : at + self._pointer_size], "little")
-            target = owner_of(pointer, known)
-            owner.kept.pop(address + offset, None)
+        ref, owner, targets = self.ref, self.ref.owner, []
+        data = self._data if self._fetched else self._first.read(len(self._data))
+        for offset, pointer in self._pointers:
+            at = ref.address + offset - self._first.address
+            address = int.from_bytes(data[at : at + pointer.size], "little")
+            target = owner_of(address, known)
+            owner.kept.pop(ref.address + offset, None)
             if target and target is not owner:
-                owner.kept[address + offset] = target
-            if target and target.holds(pointer, ctype.size):
-                targets.append(Value(ctype, target, pointer))
+                owner.kept[ref.address + offset] = target
+            if target and target.holds(address, pointer.element.size):
+                targets.append(Ref(pointer.element, ref.remote, address, target))
         return targets
 
 
-def keep_alive(watches: list[Watch], given: list[Owner], pointer_size: int, follow: bool) -> None:
+def keep_alive(watches: list[Watch], given: list[Lifetime], follow: bool) -> None:
     """`given` is the memory that the call had. With `follow`, go on to the structs pointed to."""
-    known = list(given)
-    for owner in known:  # which grows meanwhile
-        known += [kept for kept in dict.fromkeys(owner.kept.values()) if kept not in known]
-    known = [owner for owner in known if owner.alive]
-    seen = {watch.value._address for watch in watches}
+    known, listed = list(given), set(given)
+    for owner in known if watches else ():  # which grows meanwhile
+        known += (new := set(owner.kept.values()) - listed)
+        listed |= new
+    known = [owner for owner in known if not owner.ended_by]
+    seen = {watch.ref.address for watch in watches}
     for watch in watches:  # likewise
         for target in watch.update(known):
-            if follow and target._address not in seen and len(seen) < _MOST_STRUCTS:
-                seen.add(target._address)
-                if (inner := Watch(target, pointer_size)).pointers:
-                    watches.append(inner)
+            if follow and target.address not in seen and len(seen) < _MOST_STRUCTS:
+                seen.add(target.address)
+                watches += Watch.of(target)

@@ -1,34 +1,33 @@
-"""C that is loaded into a running device."""
+"""C on a running device, by name."""
 
-import re
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NoReturn
 
+from microrpc.cpu import Abi
+from microrpc.device.allocator import Allocation
+from microrpc.device.capabilities import Service
+from microrpc.device.entry import Entry
+from microrpc.device.lifetime import Lifetime
+from microrpc.device.remote import Remote
+from microrpc.device.tensor import Tensor
 from microrpc.dtypes import DType
-from microrpc.elf.c_types import CType
+from microrpc.elf.c_types import VOID, CType
 from microrpc.elf.interface import ENTRY_PREFIX, THUNK_PREFIX, Interface
+from microrpc.elf.type_names import parse_type
 from microrpc.errors import FunctionNotFound as _FunctionNotFound
+from microrpc.errors import RemoteError
 from microrpc.options import check_at_least
-from microrpc.program.c_function import CFunction
-from microrpc.program.encoding import Encoder
+from microrpc.program.encoding import Encoder, blank, write_encoded
+from microrpc.program.function import Function
 from microrpc.program.layout import dtype_of, innermost
-from microrpc.program.owner import Owner
-from microrpc.program.values import Struct, Variable
+from microrpc.program.reference import Ref, pointee, ref_of
+from microrpc.program.values import Pointer, Struct, Variable
 from microrpc.text import suggest
 
-_BASIC = {
-    **{
-        f"{u}int{n}_t": CType("int", f"{u}int{n}_t", n // 8, not u)
-        for u in ("", "u")
-        for n in (8, 16, 32, 64)
-    },
-    "int": CType("int", "int", 4, True),
-    "unsigned": CType("int", "unsigned", 4),
-    "char": CType("int", "char", 1),
-    "bool": CType("bool", "bool", 1),
-    "float": CType("float", "float", 4),
-    "double": CType("float", "double", 8),
-    "void": CType("void", "void"),
-}
+_VOID_POINTER = CType("pointer", target=VOID)
+# C that has these names keeps them as attributes, as it did before Module had them.
+_YIELDING = ("cast", "elf")
 
 
 class FunctionNotFound(_FunctionNotFound, AttributeError, KeyError):
@@ -38,21 +37,27 @@ class FunctionNotFound(_FunctionNotFound, AttributeError, KeyError):
 
 
 class Module:
-    """Its C functions, globals and enum constants are its attributes, and `module["name"]`.
+    """C on a device. Its functions, globals and enum constants are its attributes.
 
-    Get one from `Session.load_module`: the constructor is private. Its memory returns at
-    `unload()`, or once nothing refers to it or into it.
+    `module["name"]` reaches any name. Get one from `Session.load_module`: the constructor is
+    private. Its memory returns at `unload()`, or once nothing refers to it or into it.
     """
 
-    __slots__ = ("_home", "_interface", "_made", "_name", "_symbols")
+    __slots__ = ("_allocation", "_elf", "_interface", "_made", "_name", "_remote", "_symbols")
 
     def __init__(
-        self, name: str, interface: Interface, home: Owner, symbols: dict[str, int], /
+        self,
+        remote: Remote,
+        name: str,
+        interface: Interface,
+        elf: Path | None = None,
+        symbols: Mapping[str, int] | None = None,
+        allocation: Allocation | None = None,
+        /,
     ) -> None:
-        self._name = name
-        self._interface = interface
-        self._home = home
-        self._symbols = symbols
+        """With no `allocation`, it is part of the firmware, whose table has its functions."""
+        self._remote, self._name, self._interface = remote, name, interface
+        self._elf, self._symbols, self._allocation = elf, symbols or {}, allocation
         self._made: dict[str, object] = {}
         """The enum constants, and each function and global once it has been asked for."""
         for ctype in interface.types.values():
@@ -60,9 +65,12 @@ class Module:
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._made:
-            with self._home.remote.lock:
+            with self._remote.lock:
                 self._made[name] = self._make(name)
         return self._made[name]
+
+    def __getattribute__(self, name: str) -> Any:
+        return self[name] if name in _YIELDING and name in self else super().__getattribute__(name)
 
     def __getattr__(self, name: str) -> Any:
         return self[name]
@@ -76,13 +84,81 @@ class Module:
         raise TypeError("a module cannot be pickled or copied. Load it again.")
 
     def __contains__(self, name: object) -> bool:
-        return name in self._names()
+        return name in self._interface.functions or name in self._names()
 
     def __dir__(self) -> list[str]:
-        return [*self._names(), "dtype", "new", "unload"]
+        return list({*self._names(), *_YIELDING, "dtype", "new", "unload"})
 
     def __repr__(self) -> str:
-        return f"<module {self._name} on remote[{self._home.remote.index}]>"
+        return f"<module {self._name} on remote[{self._remote.index}]>"
+
+    @property
+    def elf(self) -> Path | None:
+        """The path of its ELF file, linked at its load address, for a debugger or objdump."""
+        return self._elf
+
+    def new(self, name: str, extra: int = 0, /, **fields: object) -> Any:
+        """A zeroed value on the device, of a struct, union or typedef, with these fields set.
+
+        `name` may end in `*` or `[N]`; such a value, or a number, has `.value`. `extra` is bytes to
+        add, for a struct that ends in an array longer than declared.
+        """
+        ctype, remote = self._type(name), self._remote
+        if not ctype.size:
+            raise TypeError(f"the size of {ctype} is not known: none of the sources defines it")
+        if not ctype.is_record and fields.keys() - {"value"}:
+            raise TypeError(f"{ctype} has no fields. Give value=.")
+        size = ctype.size + check_at_least("extra", extra, 0)
+        with remote.lock:
+            self._home.check()
+            data = blank(str(ctype), size)
+            if fields:
+                value = fields if ctype.is_record else fields["value"]
+                Encoder(remote).put(data, 0, ctype, value, str(ctype))
+            room = remote.allocate(size, str(ctype), innermost(ctype).alignment)
+            write_encoded(ref := Ref(ctype, remote, room.address, room), data)
+        return Struct(ref) if ctype.is_record else Variable(ref)
+
+    def cast(self, type: str, address: object) -> Pointer:
+        """A pointer of a type that is spelled as in C: `cast("volatile uint32_t *", 0x40020014)`.
+
+        `address` is a number, or a pointer, struct, global or tensor. Where it lies in a tensor, a
+        module or a value from `new`, the pointer keeps that alive, and cannot leave it.
+        """
+        ctype, remote = self._type(type), self._remote
+        if ctype.kind != "pointer":
+            raise TypeError(f"cast needs the type of a pointer, such as '{ctype} *', not {type!r}")
+        with remote.lock:
+            self._home.check()
+            if isinstance(address, Tensor) or ref_of(address):
+                found = Encoder(remote).pointer(_VOID_POINTER, address, "the address", "")
+                assert isinstance(found, tuple)
+                at, owner = found
+            else:
+                at = check_at_least("address", address, 0)
+                remote.pack_addresses(at)  # which refuses one that is too large
+                owner = next((a for a in remote.allocations() if a.holds(at, 1)), None)
+            ref = pointee(ctype, remote, at, owner or remote.epoch)
+            if not remote.capabilities.word_access and not ref.in_region(1):
+                raise RemoteError(
+                    f"the firmware on {remote.info.board} would read {at:#x} by bytes, which is"
+                    " wrong for a register. Flash the board again."
+                )
+            return Pointer(ref)
+
+    def dtype(self, name: str, /) -> DType:
+        """The NumPy dtype that has a C type's layout on this device."""
+        return dtype_of(self._type(name))
+
+    def unload(self) -> None:
+        """Return its memory now. Its functions, its globals and pointers into it go stale."""
+        with self._remote.lock:
+            if self._allocation:
+                self._allocation.end("unload()")
+
+    @property
+    def _home(self) -> Lifetime:
+        return self._allocation or self._remote.epoch
 
     def _names(self) -> list[str]:
         symbols = self._symbols
@@ -91,76 +167,30 @@ class Module:
         ]
         return list(dict.fromkeys([*self._interface.functions, *variables, *self._made]))
 
-    def _make(self, name: str) -> CFunction | Variable:
-        interface, home, symbols = self._interface, self._home, self._symbols
-        if name not in self._names():
+    def _make(self, name: str) -> Function | Variable:
+        interface, remote, symbols = self._interface, self._remote, self._symbols
+        if name not in self:
             raise FunctionNotFound(
                 f"module {self._name} has no function or global {name!r}."
                 f"{suggest(str(name), self._names())}"
                 " It offers what functions= names, or by default all that is not static."
             )
-        address = symbols.get(name, 0)
+        ref = self._ref_at(CType("function"), symbols.get(name, 0))
         # Several files may have a static of that name.
-        if entry := symbols.get(ENTRY_PREFIX + name):
-            address = int.from_bytes(home.read(entry, interface.pointer_size), "little")
-        if prototype := interface.functions.get(name):
-            thunk = symbols.get(THUNK_PREFIX + name, 0)
-            return CFunction(home.remote, prototype, interface.pointer_size, home, thunk, address)
-        variable = interface.variables[name]
-        return Variable(variable.type, home, address, variable.const)
+        if at := symbols.get(ENTRY_PREFIX + name):
+            address = self._ref_at(CType("pointer", size=interface.pointer_size), at).number()
+            ref = self._ref_at(ref.type, address)
+        if variable := interface.variables.get(name):
+            return Variable(ref._replace(type=variable.type, const=variable.const))
+        row = Service.INVOKE if self._allocation else name
+        thunk = symbols.get(THUNK_PREFIX + name, 0)
+        entry = Entry(remote, row, name, code=self._allocation, thunk=thunk)
+        return Function(interface.functions[name], entry, ref if ref.address else None)
 
-    def new(self, name: str, extra: int = 0, /, **fields: object) -> Any:
-        """A zeroed value on the device, of a struct, union or typedef, with these fields set.
-
-        `name` may end in `*` or `[N]`; such a value, or a number, has `.value`. `extra` is bytes to
-        add, for a struct that ends in an array longer than declared.
-        """
-        ctype, remote = self._type(name), self._home.remote
-        if not ctype.size:
-            raise TypeError(f"the size of {ctype} is not known: none of the sources defines it")
-        with remote.lock:
-            self._home.check()
-            encoder = Encoder(remote, bytearray(ctype.size + check_at_least("extra", extra, 0)))
-            if ctype.is_record:
-                encoder.put(ctype, 0, fields, str(ctype))
-            elif fields.keys() - {"value"}:
-                raise TypeError(f"{ctype} has no fields. Give value=.")
-            elif fields:
-                encoder.put(ctype, 0, fields["value"], str(ctype))
-            owner, address = Owner.allocate(
-                remote, len(encoder.data), innermost(ctype).alignment, str(ctype)
-            )
-            owner.write(address, bytes(encoder.data))
-            owner.keep(address, encoder.kept)
-        return (Struct if ctype.is_record else Variable)(ctype, owner, address)
-
-    def dtype(self, name: str, /) -> DType:
-        """The NumPy dtype that has a C type's layout on this device."""
-        return dtype_of(self._type(name))
-
-    def unload(self) -> None:
-        """Return its memory now. Its functions, its globals and pointers into it go stale."""
-        with self._home.remote.lock:
-            self._home.remote.loaded_code.pop(self._home, None)
-            self._home.tensor.free()
-            self._home.kept.clear()
+    def _ref_at(self, ctype: CType, address: int) -> Ref:
+        return Ref(ctype, self._remote, address, self._home, self._home.holds(address))
 
     def _type(self, text: str) -> CType:
-        found = re.fullmatch(
-            r"\s*(?:(?:struct|union|enum)\s+)?(\w+)\s*(\**)\s*(?:\[([1-9]\d{0,8})\])?\s*", text
-        )
-        size = self._interface.pointer_size
-        types = _BASIC | {"size_t": CType("int", "size_t", size)} | self._interface.types
-        if not found or found[1] not in types:
-            raise ValueError(
-                f"module {self._name} has no type {text!r}.{suggest(text, types)} The compiler"
-                " describes only the types that the code uses."
-            )
-        ctype = types[found[1]]
-        if not ctype.size and ctype.is_record:
-            ctype = types.get(ctype.name, ctype)  # complete in another file
-        for _ in found[2]:
-            ctype = CType("pointer", size=size, target=ctype)
-        if length := int(found[3] or 0):
-            ctype = CType("array", size=length * ctype.size, target=ctype, length=length)
-        return ctype
+        abi = Abi.parse(self._remote.info.abi)
+        assert abi  # or nothing could have been compiled for it
+        return parse_type(text, self._interface.types, abi.family.sizes, f"module {self._name}")

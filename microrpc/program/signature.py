@@ -1,86 +1,44 @@
-"""A function's signature, as its firmware spells it: `name;result;type name;type name...`."""
+"""A signature in the firmware's table, `name;result;type name...`, read as a prototype."""
 
 import re
-import struct
-from dataclasses import dataclass
 
 from microrpc.dtypes import BY_NAME, DType
+from microrpc.elf.c_types import VOID, CType, Declared, Kind, Prototype
 
-SCALAR_FORMATS = {
-    "bool_": "?",
-    "int8": "b",
-    "int16": "h",
-    "int32": "i",
-    "int64": "q",
-    "uint8": "B",
-    "uint16": "H",
-    "uint32": "I",
-    "uint64": "Q",
-    "float32": "f",
-    "float64": "d",
-}
-
+_KINDS: dict[str, Kind] = {"b": "bool", "i": "int", "u": "int", "f": "float", "c": "complex"}
+_ONLY_IN_TENSORS = ("float16", "complex64", "complex128")
 _TENSOR = re.compile(r"(const_)?tensor\((\w+)\)")
 
 
-@dataclass(frozen=True)
-class Type:
-    name: str
-    """As the firmware spells it."""
-    scalar: struct.Struct | None = None
-    is_tensor: bool = False
-    is_const: bool = False
-    dtype: DType | None = None
-    """None for a tensor of any dtype."""
+def parse_signature(text: str) -> Prototype:
+    """Never fails: a type that later firmware adds only bars calls of the functions with it."""
+    name, _, rest = text.partition(";")
+    first, *fields = rest.split(";")
+    result = _declared("", first)
+    parameters = [_declared(n, spelt) for spelt, _, n in (f.rpartition(" ") for f in fields)]
+    unknown = [p.spelling for p in parameters if p.type.kind in ("other", "void")]
+    unknown += [result.spelling] if result.type.kind in ("other", "tensor") else []
 
-    @classmethod
-    def parse(cls, text: str) -> "Type":
-        name = text.replace(" ", "")
-        if name in SCALAR_FORMATS:
-            return cls(name, struct.Struct("<" + SCALAR_FORMATS[name]), dtype=BY_NAME[name])
-        if (match := _TENSOR.fullmatch(name)) and (match[2] in BY_NAME or match[2] == "any"):
-            return cls(name, None, True, bool(match[1]), BY_NAME.get(match[2]))
-        return cls(name)
-
-    def __str__(self) -> str:
-        dtype = "" if self.dtype is None else self.dtype.name
-        if self.is_tensor:
-            tensor = f"{dtype} tensor" if dtype else "tensor"
-            return f"const {tensor}" if self.is_const else tensor
-        return dtype or self.name
+    listed = ", ".join(f"{p.spelling} {p.name}" for p in parameters)
+    spelling = f"{name}({listed})" + ("" if result.type is VOID else f" -> {result.spelling}")
+    problem = unknown and f"this microrpc does not know the type {unknown[0]!r}. Upgrade microrpc"
+    return Prototype(name, result, parameters, problem or "", spelling)
 
 
-@dataclass(frozen=True)
-class Parameter:
-    name: str
-    type: Type
-
-
-@dataclass(frozen=True)
-class Signature:
-    name: str
-    result: Type
-    parameters: tuple[Parameter, ...]
-
-    @classmethod
-    def parse(cls, text: str) -> "Signature":
-        """Never fails: a type that later firmware adds only bars calls of the functions with it."""
-        name, _, rest = text.partition(";")
-        result, *fields = rest.split(";")
-        pairs = (field.rpartition(" ") for field in fields)
-        return cls(
-            name, Type.parse(result), tuple(Parameter(n, Type.parse(t)) for t, _, n in pairs)
+def _declared(name: str, text: str) -> Declared:
+    text = text.replace(" ", "")
+    if text in BY_NAME and text not in _ONLY_IN_TENSORS:
+        ctype = _number(BY_NAME[text])
+    elif (match := _TENSOR.fullmatch(text)) and match[2] in (*BY_NAME, "any"):
+        element = _number(BY_NAME[match[2]]) if match[2] in BY_NAME else VOID
+        words = ["const" if match[1] else "", "" if element is VOID else element.name, "tensor"]
+        ctype = CType(
+            "tensor", " ".join(filter(None, words)), target=element, to_const=bool(match[1])
         )
+    else:
+        ctype = VOID if text == "void" else CType("bytes" if text == "bytes" else "other", text)
+    return Declared(name, ctype, ctype.name)
 
-    @property
-    def unknown_type(self) -> str | None:
-        """The first type here that this host cannot pass or take."""
-        types = [p.type for p in self.parameters if not p.type.is_tensor]
-        if self.result.name != "void":
-            types.append(self.result)
-        return next((t.name for t in types if not t.scalar and t.name != "bytes"), None)
 
-    def __str__(self) -> str:
-        parameters = ", ".join(f"{p.type} {p.name}" for p in self.parameters)
-        result = "" if self.result.name == "void" else f" -> {self.result}"
-        return f"{self.name}({parameters}){result}"
+def _number(dtype: DType) -> CType:
+    return CType(_KINDS[dtype.kind], dtype.name, dtype.itemsize, dtype.kind == "i")

@@ -77,6 +77,7 @@ class Job:
         "moved",
         "result",
         "result_kind",
+        "size",
     )
 
     def __init__(
@@ -90,6 +91,8 @@ class Job:
         """Bytes copied so far."""
         self._writes = deque([span for span in writes if span.size] if writes else ())
         self._reads = deque([span for span in reads if span.size] if reads else ())
+        self.size = sum(s.size for s in (*self._writes, *self._reads)) if writes or reads else 0
+        """Bytes to copy in all."""
         self._state: int = _SETTLED if call is None else _UNSENT
         self._staged_size = 0
 

@@ -1,15 +1,12 @@
 """One target's session, kept in working order from test to test."""
 
-import contextlib
 import logging
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from microrpc.errors import ConnectError, DeviceReset, MicroRPCError, PortBusy, VersionMismatch
+from microrpc.errors import ConnectError, MicroRPCError, PortBusy, VersionMismatch
 from microrpc.firmware import Firmware
-from microrpc.protocol.job import Job, Span
-from microrpc.protocol.messages import SPACE_DESCRIPTION
 from microrpc.pytest_plugin.claim import is_in_farm, is_shared, named_board
 from microrpc.session import Session
 from microrpc.targets import connect
@@ -36,7 +33,7 @@ class BoardSession:
         """The open session, or a new one. A failure stands, so that it takes its time once."""
         if self._failure:
             raise Unusable(self._failure)
-        if self._session is None or self._session._remote.closed:
+        if self._session is None or self._session.closed:
             try:
                 self._session = self._connect_or_reset(hard_reset)
             except Exception as error:
@@ -92,32 +89,13 @@ class BoardSession:
 
         A function that crashed or was stopped may have damaged anything, so it earns a restart.
         """
-        session = self._session
-        if session is None or (not crashed and _answers(session)):
-            return
-        with contextlib.suppress(MicroRPCError):
-            return session.reset()
-        if not (crashed and _answers(session)):  # firmware need not be able to restart
+        try:
+            if self._session:
+                self._session.recover(restart=crashed)
+        except MicroRPCError:
             self.close()
 
     def close(self) -> None:
         if self._session:
             self._session.close()
             self._session = None
-
-
-def _answers(session: Session) -> bool:
-    """One round trip, which needs none of the firmware's functions or memory."""
-    remote = session._remote
-    for _ in range(2):  # the first may be the news of a restart
-        try:
-            with remote.lock:
-                remote.ready()
-                byte = Span(SPACE_DESCRIPTION, 0, 1, memoryview(bytearray(1)))
-                remote.run(Job(reads=[byte]), "checking the board")
-            return True
-        except DeviceReset:
-            continue
-        except MicroRPCError:
-            break
-    return False

@@ -5,32 +5,24 @@ import gc
 import weakref
 from collections.abc import Iterator
 
-from microrpc.device.allocator import Block
+from microrpc.device.allocator import Allocation
 from microrpc.session import Session
 
 
 class Ledger:
-    """It refers to blocks weakly, so that it changes nothing about when they are freed."""
+    """It refers to allocations weakly, so that it changes nothing about when they are freed."""
 
     def __init__(self, session: Session) -> None:
-        self._remote = session._remote
-        self._generation = self._remote.generation
-        self._held: dict[object, list[weakref.ref[Block]]] = {}
+        self._session = session
+        self._restarts = session.restarts
+        self._held: dict[object, list[weakref.ref[Allocation]]] = {}
 
-    def in_use(self) -> "weakref.WeakSet[Block]":
-        with self._remote.lock:
-            allocators = [
-                allocator
-                for allocator in self._remote.allocators.values()
-                if not allocator.stale_since
-            ]
-            blocks = (lease() for allocator in allocators for lease in allocator._leases.values())
-            return weakref.WeakSet(block for block in blocks if block and not block.freed)
+    def in_use(self) -> "weakref.WeakSet[Allocation]":
+        return weakref.WeakSet(self._session.allocations)
 
-    def free_all_but(self, kept: "weakref.WeakSet[Block]") -> None:
-        with self._remote.lock:
-            for block in self.in_use() - kept:
-                block.allocator.free(block)
+    def free_all_but(self, kept: "weakref.WeakSet[Allocation]") -> None:
+        for allocation in self.in_use() - kept:
+            allocation.free()
 
     @contextlib.contextmanager
     def charge_to(self, fixture: object) -> Iterator[None]:
@@ -46,27 +38,25 @@ class Ledger:
     @property
     def lost(self) -> bool:
         """Whether the board no longer has all that fixtures left there."""
-        remote = self._remote
-        if remote.closed or remote.generation != self._generation:
+        if self._session.closed or self._session.restarts != self._restarts:
             return True
         in_use = self.in_use()
-        return any(block() not in in_use for blocks in self._held.values() for block in blocks)
+        return any(ref() not in in_use for refs in self._held.values() for ref in refs)
 
     def clean(self) -> bool:
         """Leave only the fixtures' memory in use, and return whether that could be done.
 
         Leftovers cannot just be freed around it: a fixture's struct may point into them by now.
         """
-        if self._remote.closed:  # between two tests, by a thread or a hook
+        if self._session.closed:  # between two tests, by a thread or a hook
             return False
-        held = self._fixtures_blocks()
+        held = self._fixtures_memory()
         if not held:
-            with self._remote.lock:
-                self._remote.clear()
+            self._session.clear()
         elif self.in_use() - held:
             gc.collect()
         return not self.in_use() - held
 
-    def _fixtures_blocks(self) -> "weakref.WeakSet[Block]":
-        blocks = (block() for blocks in self._held.values() for block in blocks)
-        return weakref.WeakSet(filter(None, blocks))
+    def _fixtures_memory(self) -> "weakref.WeakSet[Allocation]":
+        held = (ref() for refs in self._held.values() for ref in refs)
+        return weakref.WeakSet(filter(None, held))

@@ -8,7 +8,14 @@ from typing import Any
 from microrpc.elf.interface import THUNK_PREFIX, Interface
 from microrpc.toolchain.cache import compile_object, digest, recall, remember, store_text
 from microrpc.toolchain.compilers import Compiler
-from microrpc.toolchain.linker import RUNTIME_FLAGS, TRIAL_ADDRESS, link_module
+from microrpc.toolchain.linker import (
+    RUNTIME_FLAGS,
+    TRIAL_ADDRESS,
+    Layout,
+    Site,
+    link_module,
+    read_module,
+)
 from microrpc.toolchain.options import Sources
 from microrpc.toolchain.search import source_files
 from microrpc.toolchain.thunks import write_table
@@ -24,9 +31,16 @@ class Compiled:
     content: str
     """A digest of all its source, wherever that lies."""
 
-    def link(self, page: int, address: int = TRIAL_ADDRESS) -> Path:
+    def link(self, site: Site) -> Path:
         """As a module."""
-        return link_module(self.compiler, self.objects, self.link_flags, self.roots, address, page)
+        return link_module(self.compiler, self.objects, self.link_flags, self.roots, *site)
+
+    def measure(self, site: Site) -> Layout:
+        """Link on trial where the module may well end up, which then spares the next link."""
+        layout, _ = read_module(self.link(site))
+        if site.address % layout.alignment:
+            layout, _ = read_module(self.link(Site(TRIAL_ADDRESS, site.page)))
+        return layout
 
 
 def compile_sources(compiler: Compiler, sources: Sources, in_flash: bool) -> Compiled:

@@ -7,7 +7,9 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+from microrpc.cpu import Abi
 from microrpc.errors import BuildError
 from microrpc.paths import FIRMWARE
 from microrpc.toolchain.cache import Object, compile_object, link_elf, store_text, write_beside
@@ -16,6 +18,8 @@ from microrpc.toolchain.options import FLAGS
 
 TRIAL_ADDRESS = 0x10000000
 """Where a module is linked to learn its size. Any alignment divides it."""
+
+_ROOM_FOR_PAGES = 64 << 10
 
 RUNTIME_FLAGS = (
     *FLAGS,
@@ -27,6 +31,11 @@ RUNTIME_FLAGS = (
 class MissingName(BuildError):
     """No source has a function or a global that was asked for."""
 
+    @property
+    def without_option(self) -> str:
+        """The message, for a caller who did not give `functions=`."""
+        return str(self).replace("functions= names", "cannot find", 1)
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -35,6 +44,32 @@ class Layout:
     size: int
     alignment: int
     symbols: dict[str, int]
+
+    @property
+    def code_end(self) -> int:
+        return self.symbols["mrpc_module_code_end"]
+
+    @property
+    def code_size(self) -> int:
+        return self.code_end - self.symbols["mrpc_module_address"]
+
+
+class Site(NamedTuple):
+    """Where a module is linked."""
+
+    address: int
+    page: int
+    """What its data is aligned to."""
+
+
+def first_site(abi: str, emulated: bool, start: int, free: int) -> Site:
+    """For a module in empty memory, which begins at `start`.
+
+    Its data keeps off the emulator's pages of code, where there is memory to spare for that.
+    """
+    known = Abi.parse(abi)
+    page = known.family.code_page if known and emulated and free >= _ROOM_FOR_PAGES else 16
+    return Site(start + -start % page, page)
 
 
 def runtime_objects(compiler: Compiler) -> list[Object]:

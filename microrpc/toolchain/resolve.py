@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from microrpc.elf.c_types import CType, Declared, Prototype
+from microrpc.elf.c_types import VOID, CType, Declared, Prototype
 from microrpc.elf.dwarf import DebugInfo
 from microrpc.elf.file import ElfFile, Symbol
 from microrpc.elf.interface import ENTRY_PREFIX, Interface
@@ -123,8 +123,7 @@ class _Builder:
                 interface.variables[name] = found
             elif symbol.is_code:
                 problem = "nothing gives its types. Declare it in one of the C sources"
-                void = Declared("", CType("void", "void"), "void")
-                interface.functions[name] = Prototype(name, void, [], problem)
+                interface.functions[name] = Prototype(name, Declared("", VOID, "void"), [], problem)
         return interface
 
     def _compile(self, source: Path, entries: tuple[str, ...] = ()) -> _Unit:

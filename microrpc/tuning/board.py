@@ -1,16 +1,15 @@
 """One target of a run, with the thread that drives it."""
 
-import contextlib
 import os
 from collections.abc import Callable
 
-from microrpc.device.remote import Info
-from microrpc.errors import MicroRPCError, RemoteError
+from microrpc.device.capabilities import Info
+from microrpc.errors import RemoteError
 from microrpc.farm.request import SCHEME
 from microrpc.firmware import Firmware
-from microrpc.program.loader import first_site, require_loader
 from microrpc.session import Session
 from microrpc.text import printable
+from microrpc.toolchain.linker import Site, first_site
 from microrpc.toolchain.options import PathLike
 from microrpc.tuning.experiment import Experiment, Variant
 from microrpc.tuning.measure import run_trial
@@ -37,27 +36,22 @@ class TuningBoard:
         self._target, self._connect = target, connect
         self._spoilt = False
 
-    def connect(self) -> tuple[Info, tuple[int, int]]:
+    def connect(self) -> tuple[Info, Site]:
         """What it is, and where its modules go."""
-        self.session = self._connect(self._target)
-        remote = self.session._remote
-        require_loader(remote)
-        if ".time" not in remote.signatures:
+        session = self.session = self._connect(self._target)
+        info, can = session.info, session.capabilities
+        if not (can.load_code and can.time_calls):
+            lack = "time functions" if can.load_code else "load code"
             raise RemoteError(
-                f"the firmware on {self.name} cannot time functions. Flash the stock image."
+                f"the firmware on {self.name} cannot {lack}. Flash the stock firmware."
             )
-        return remote.info, first_site(remote)
+        start = session.empty(0, "uint8")
+        return info, first_site(info.abi, info.emulated, start.address, start.device.free_bytes)
 
     def prepare(self) -> None:
         """Raises unless the board works, so that no variant is blamed for what came before it."""
         assert self.session
-        if not self._spoilt:
-            with contextlib.suppress(MicroRPCError):
-                self.session.clear()
-                self.session.zeros(1, "uint8")  # one round trip
-                return
-        with contextlib.suppress(RemoteError):  # it answers, but has no way to restart
-            self.session.reset()
+        self.session.recover(restart=self._spoilt)
         self._spoilt = False
 
     def run(self, experiment: Experiment, variant: Variant) -> Trial:
@@ -65,6 +59,7 @@ class TuningBoard:
         assert session
         self._spoilt = True
         trial = run_trial(session, self.name, experiment, variant)
+        experiment.check_unchanged(variant)
         # Code that crashed or was stopped may have damaged the stub, or left interrupts masked.
         self._spoilt = trial.status in ("crash", "hang")
         return trial

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from microrpc.device.remote import Info
+from microrpc.device.capabilities import Info
 from microrpc.errors import BuildError, FunctionNotFound
-from microrpc.program.loader import measure_module
 from microrpc.toolchain.cache import digest, file_digest
 from microrpc.toolchain.compiled import Compiled, compile_sources
 from microrpc.toolchain.compilers import compiler_for
-from microrpc.toolchain.linker import MissingName, read_module
+from microrpc.toolchain.linker import MissingName, Site, read_module
 from microrpc.toolchain.options import FLAGS, Sources, define_flags
 from microrpc.tuning.expectation import Expectation
 from microrpc.tuning.inputs import Inputs
@@ -46,6 +45,7 @@ class Variant:
     """Why it could not be built."""
     program: str
     """A digest of the code and data that it loads, or its `key` if it has none."""
+    code_bytes: int | None
 
 
 @dataclass(frozen=True)
@@ -57,28 +57,40 @@ class Experiment:
     heap: int | None
     call_timeout: float
 
-    def build(self, number: int, config: Config, kind: Kind, site: tuple[int, int]) -> Variant:
-        """Needs no board, and may run in many threads at once. `site` is from `first_site`."""
+    def sources_for(self, config: Config) -> Sources:
+        defines = sorted([*self.sources.defines, *define_flags(config)])
+        return replace(self.sources, defines=tuple(defines))
+
+    def check_unchanged(self, variant: Variant) -> None:
+        """A result for newer sources must not be ranked, or recorded, as this variant's."""
+        assert variant.compiled
+        now = compile_sources(variant.compiled.compiler, self.sources_for(variant.config), False)
+        if now.content != variant.compiled.content:
+            raise BuildError("a source file changed during the run. Tune again.")
+
+    def build(self, number: int, config: Config, kind: Kind, site: Site) -> Variant:
+        """Needs no board, and may run in many threads at once."""
         compiler = compiler_for(kind.abi)
-        defines = tuple(sorted([*self.sources.defines, *define_flags(config)]))
+        sources = self.sources_for(config)
         compiled: Compiled | None = None
         error: Exception | None = None
-        program = None
+        program = code_bytes = None
         try:
-            compiled = compile_sources(compiler, replace(self.sources, defines=defines), False)
-            measure_module(compiled, *site)  # so that a board finds the link in the cache
-            layout, image = read_module(compiled.link(*site))
+            compiled = compile_sources(compiler, sources, in_flash=False)
+            compiled.measure(site)  # so that a board finds the link in the cache
+            layout, image = read_module(compiled.link(site))
+            code_bytes = layout.code_size
             program = digest(layout.size, hashlib.sha256(image).hexdigest())
         except BuildError as failure:
             raise_if_hosts_fault(failure)
             error = failure
             if isinstance(failure, MissingName):
-                error = FunctionNotFound(str(failure).replace("functions= names", "cannot find", 1))
+                error = FunctionNotFound(failure.without_option)
         # Which headers are read may depend on the macros, so only the compiler can say.
         content = compiled.content if compiled else [file_digest(f) for f in self.sources.files]
         tools = compiler.identity, compiler.command[1:], FLAGS
-        key = digest(self._identity, kind, tools, defines, content)
-        return Variant(number, config, key, compiled, error, program or key)
+        key = digest(self._identity, kind, tools, sources.defines, content)
+        return Variant(number, config, key, compiled, error, program or key, code_bytes)
 
     @cached_property
     def _identity(self) -> str:

@@ -8,8 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from microrpc.dtypes import as_array
-from microrpc.elf.c_types import Prototype
-from microrpc.program.layout import dtype_of, innermost
+from microrpc.program.function import Function
 
 
 class Inputs:
@@ -30,14 +29,17 @@ class Inputs:
             for value in self.values
         ]
 
-    def copy_for(self, prototype: Prototype) -> list[object]:
+    def copy_for(self, function: Function) -> list[object]:
         """Lists of numbers become arrays of the parameter's type, so that C may write to them."""
         values = copy.deepcopy(self.values)
-        for position, (name, ctype, *_) in enumerate(prototype.parameters[: len(values)]):
-            if ctype.kind == "pointer" and isinstance(values[position], list | tuple | range):
-                element, what = innermost(ctype.element), f"argument {name!r} of {prototype.name}"
-                if element.kind in ("bool", "int", "float", "complex"):
-                    values[position] = as_array(values[position], dtype_of(element), what)
+        for position, (name, _, kind, dtype, _) in enumerate(function.parameters[: len(values)]):
+            value = values[position]
+            if kind not in ("array", "text") or dtype is None or dtype.names:
+                continue
+            if isinstance(value, list | tuple | range) and str not in map(
+                type, value
+            ):  # enums' names
+                values[position] = as_array(value, dtype, f"argument {name!r} of {function.name}")
         return values
 
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from microrpc.device.remote import Info
+from microrpc.device.capabilities import Info
 from microrpc.errors import (
     CallTimeout,
     ConnectError,
@@ -25,6 +25,7 @@ from microrpc.errors import (
     MicroRPCError,
 )
 from microrpc.session import Session
+from microrpc.toolchain.linker import Site
 from microrpc.tuning.board import Target, TuningBoard
 from microrpc.tuning.experiment import Experiment, Kind, Variant
 from microrpc.tuning.progress import Show
@@ -57,7 +58,7 @@ class _First(NamedTuple):
 
     name: str
     kind: Kind
-    site: tuple[int, int]
+    site: Site
 
 
 class Scheduler:
@@ -190,7 +191,7 @@ class Scheduler:
 
     # Events.
 
-    def _connected(self, board: TuningBoard, info: Info, site: tuple[int, int]) -> None:
+    def _connected(self, board: TuningBoard, info: Info, site: Site) -> None:
         if self._first is None:
             self._first = _First(board.name, Kind.of(info), site)
             self._start_by = time.monotonic() + _GRACE_SECONDS

@@ -11,7 +11,7 @@ import numpy as np
 
 with atheris.instrument_imports(include=["microrpc"]):
     from microrpc.errors import MicroRPCError
-    from microrpc.program.signature import Signature
+    from microrpc.program.signature import parse_signature
     from microrpc.protocol.description import parse_description
     from microrpc.protocol.framing import Deframer, decode, encode
     from microrpc.protocol.messages import ProtocolViolation
@@ -33,7 +33,7 @@ def fuzz_decoders(data):
     assert decode(encode(0x80, 1, data)[:-1]) == (0x80, 1, data)
     with contextlib.suppress(ProtocolViolation):
         for text in parse_description(data).signatures:
-            assert str(Signature.parse(text)).replace("\t", "").isprintable()
+            assert str(parse_signature(text)).replace("\t", "").isprintable()
 
 
 def fuzz_session(data):

@@ -53,7 +53,7 @@ def test_the_services_and_the_trap_keep_their_first_layout(load):
 
 
 def test_the_functions_that_load_a_module_keep_their_signatures(mcu):
-    listed = mcu._remote.signatures
+    listed = mcu._remote.table
     word = "uint64" if "uint64" in listed[".peek"].text else "uint32"
     assert [listed[name].text for name in (".peek", ".text", ".start", ".invoke")] == [
         f".peek;bytes;{word} address;{word} size",

@@ -12,11 +12,13 @@ import microrpc
 from microrpc import pytest_plugin
 from microrpc.boards import board_names
 from microrpc.cli.main import microrpc as command_line
+from microrpc.device.allocator import Allocation
+from microrpc.device.capabilities import Capabilities, Info
 from microrpc.device.link import Stats
-from microrpc.device.remote import Info
 from microrpc.model.profile import Profile, Row
 from microrpc.model.tensor_info import TensorInfo
 from microrpc.model.trace import Difference, Trace
+from microrpc.program.function import Parameter
 from microrpc.program.values import CArray, Pointer, String, Variable
 from tests.helpers import ROOT
 
@@ -26,6 +28,8 @@ PINNED = Path(__file__).with_name("surface.txt")
 RETURNED = [
     Info,
     Stats,
+    Capabilities,
+    Parameter,
     Variable,
     CArray,
     Pointer,
@@ -36,6 +40,7 @@ RETURNED = [
     Trace,
     Difference,
 ]
+OF_AN_ALLOCATION = r"\.(holder|address|nbytes|free\(.*)$"  # the rest is for our own packages
 PROTOCOLS = "__(call|enter|exit|getitem|setitem|len|iter|contains|array|bytes|int)__"
 HEADERS = [
     *(path for path in sorted(ROOT.glob("firmware/include/microrpc/*.h")) if path.stem != "thunk"),
@@ -76,6 +81,7 @@ def python():
             yield from (line for line in members(item) if line.split(".")[1] not in inherited)
     for cls in RETURNED:
         yield from members(cls)
+    yield from (line for line in members(Allocation) if re.search(OF_AN_ALLOCATION, line))
 
 
 def c():
@@ -134,7 +140,17 @@ def plugin():
 
 
 def surface():
-    return [*python(), *c(), *commands(), *project(), *plugin()]
+    lines = [*python(), *c(), *commands(), *project(), *plugin()]
+    pinned = PINNED.read_text().splitlines()
+    return lines + [old for old in pinned if any(extends(line, old) for line in lines)]
+
+
+def extends(new, old):
+    """Whether a signature has only gained optional parameters at its end, so old calls all work."""
+    added = r"(, (\w+=[^,]+|\*\*\w+))+\)"
+    return (
+        old.endswith(")") and new.startswith(old[:-1]) and re.fullmatch(added, new[len(old) - 1 :])
+    )
 
 
 if __name__ == "__main__":

@@ -120,7 +120,7 @@ def test_an_emulator_that_freezes_in_a_call_is_not_taken_for_a_hang(monkeypatch)
 
     def freeze_once(function, *args, **options):
         if function.name == "twice" and not frozen:
-            frozen.append(function._remote.link.transport._process.pid)
+            frozen.append(function._entry.remote.link.transport._process.pid)
             os.kill(frozen[0], signal.SIGSTOP)
         return call(function, *args, **options)
 

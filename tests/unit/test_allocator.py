@@ -5,6 +5,7 @@ import pytest
 
 import microrpc
 from microrpc.device.allocator import Allocator
+from microrpc.device.lifetime import Lifetime
 from microrpc.protocol.description import Region
 
 
@@ -12,7 +13,7 @@ from microrpc.protocol.description import Region
 def test_blocks_are_aligned_disjoint_and_refused_only_when_no_hole_fits(seed):
     rng = random.Random(seed)
     address, size = rng.randrange(64), 5000
-    allocator = Allocator(Region(2, 1, 0, address, size), "test")
+    allocator = Allocator(Region(2, 1, 0, address, size), "test", Lifetime("all"))
     start = -address % 16
     held = {}
     for _ in range(500):
@@ -20,11 +21,13 @@ def test_blocks_are_aligned_disjoint_and_refused_only_when_no_hole_fits(seed):
             block = rng.choice(list(held))
             del held[block]
             if rng.random() < 0.5:
-                allocator.free(block)
+                block.free()
             del block
             continue
         wanted = rng.randrange(1, 300)
-        edges = sorted((b.offset, b.offset + -(-n // 16) * 16) for b, n in held.items())
+        edges = sorted(
+            (b.address - address, b.address - address + -(-n // 16) * 16) for b, n in held.items()
+        )
         edges = [(0, start), *edges, (start + allocator.total_bytes, size)]
         holes = [after[0] - before[1] for before, after in itertools.pairwise(edges)]
         assert min(holes) >= 0
@@ -34,6 +37,6 @@ def test_blocks_are_aligned_disjoint_and_refused_only_when_no_hole_fits(seed):
                 allocator.allocate(wanted, "test")
         else:
             held[allocator.allocate(wanted, "test")] = wanted
-            assert all((address + block.offset) % 16 == 0 for block in held)
+            assert all(block.address % 16 == 0 for block in held)
     held.clear()
-    assert allocator.allocate(allocator.total_bytes, "all").offset == start
+    assert allocator.allocate(allocator.total_bytes, "all").address == address + start

@@ -1,0 +1,90 @@
+"""Read and write a device's memory by address, whoever owns it. The caller holds the lock.
+
+Inside a region that is a copy. Elsewhere it goes through the firmware's services, as does a single
+number, so that it is one access. `width` is the size of each element, in bytes.
+"""
+
+import math
+
+from microrpc.device.capabilities import Service
+from microrpc.device.entry import Entry
+from microrpc.device.remote import Remote
+from microrpc.errors import RemoteError
+from microrpc.protocol.job import Job, Span
+from microrpc.protocol.messages import varint
+
+_CALL_OVERHEAD = 24  # of a request's body: the call's own fields, an address, a width and a length
+
+
+def span_at(remote: Remote, address: int, size: int, data: memoryview | None = None) -> Span | None:
+    """None unless the range lies inside one region."""
+    remote.ready()
+    for region in remote.regions.values():
+        if region.address <= address <= region.address + region.size - size:
+            return Span(region.space, address - region.address, size, data)
+    return None
+
+
+def read(remote: Remote, address: int, size: int, width: int = 1) -> bytes:
+    data, doing = bytearray(size), f"reading {size:,} B at {address:#x}"
+    span, can = span_at(remote, address, size, memoryview(data)), remote.capabilities
+    if span and not (size == width > 1 and can.word_access):
+        remote.run(Job(reads=[span]), doing)
+        return bytes(data)
+    service = Service.PEEK_WORDS if can.word_access else Service.PEEK
+    entry = _service(remote, service, can.read_memory, doing)
+    width = _usable_width(remote, address, size, width)
+    for start, length in _pieces(size, remote.longest_bytes_result):
+        packed = remote.pack_addresses(address + start, length)
+        if can.word_access:
+            data[start : start + length] = entry.run([packed + bytes([width])], length)
+        else:
+            memoryview(data)[start : start + length] = entry.run([packed], None)
+    return bytes(data)
+
+
+def write(remote: Remote, address: int, data: bytes, width: int = 1) -> None:
+    size, doing = len(data), f"writing {len(data):,} B at {address:#x}"
+    span, can = span_at(remote, address, size, memoryview(data)), remote.capabilities
+    if span and not (size == width > 1 and can.write_memory):
+        remote.run(Job([span]), doing)
+        return
+    entry = _service(remote, Service.POKE_WORDS, can.write_memory, doing)
+    width = _usable_width(remote, address, size, width)
+    for start, length in _pieces(size, remote.capacity - _CALL_OVERHEAD):
+        head = remote.pack_addresses(address + start) + bytes([width]) + varint(length)
+        entry.run([head + data[start : start + length]], 0)
+
+
+def read_text(remote: Remote, address: int, limit: int) -> bytes:
+    """Up to a zero byte, and at most `limit` bytes."""
+    remote.ready()
+    doing = f"reading the string at {address:#x}"
+    entry, text = _service(remote, Service.TEXT, remote.capabilities.read_memory, doing), b""
+    for start, length in _pieces(limit, remote.longest_bytes_result):
+        text += entry.run([remote.pack_addresses(address + start, length)], None)
+        if len(text) < start + length:
+            break
+    return text
+
+
+def _service(remote: Remote, service: Service, offered: bool, doing: str) -> Entry:
+    if not offered:
+        raise RemoteError(
+            f"{doing}: the firmware on {remote.info.board} allows that only inside its regions."
+            " Flash this release's stock firmware, with code loading left in."
+        )
+    entry = Entry(remote, service, doing=doing)
+    entry.bind()
+    return entry
+
+
+def _usable_width(remote: Remote, address: int, size: int, width: int) -> int:
+    """The widest access, up to `width` and to a pointer's size, that is aligned throughout."""
+    return math.gcd(address, size, width, remote.capabilities.pointer_size or 1)
+
+
+def _pieces(size: int, most: int) -> list[tuple[int, int]]:
+    """The start and the length of each. No word is split."""
+    step = most // 8 * 8
+    return [(start, min(step, size - start)) for start in range(0, size, step)]

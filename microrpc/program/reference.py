@@ -1,0 +1,115 @@
+"""A typed place in a device's memory: what every struct, global, array and pointer is made of."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from microrpc.device import memory
+from microrpc.device.lifetime import Lifetime
+from microrpc.device.remote import Remote
+from microrpc.elf.c_types import CType, Field
+from microrpc.program.layout import access_width, dtype_of
+
+LONGEST_STRING = 1 << 16
+
+
+class Ref(NamedTuple):
+    type: CType
+    remote: Remote
+    address: int
+    owner: Lifetime
+    """It is valid for as long as this is, and keeps this alive."""
+    bounded: bool = True
+    """Whether it lies inside its owner, and so may not leave it."""
+    const: bool = False
+    bit_field: Field | None = None
+    fetched: tuple[int, bytes] = (0, b"")
+    """An address and a copy of what lay there, which spares reads."""
+
+    def at(self, ctype: CType, offset: int = 0) -> "Ref":
+        return self._replace(type=ctype, address=self.address + offset)
+
+    def member(self, field: Field) -> "Ref":
+        inner = self.at(field.type, field.bit_offset // 8)
+        return inner._replace(bit_field=field) if field.bits else inner
+
+    def check(self, size: int = 0) -> None:
+        self.owner.check()
+        if self.bounded and not self.owner.holds(self.address, size):
+            raise IndexError(f"{size} bytes at {self.address:#x} lie outside {self.owner.holder}")
+
+    def in_region(self, size: int) -> bool:
+        """Whether it is plain RAM, which has no side effects, whatever the accesses' widths."""
+        with self.remote.lock:
+            self.owner.check()
+            return memory.span_at(self.remote, self.address, size) is not None
+
+    def prefetched(self, size: int) -> "Ref":
+        if self.in_region(size):
+            return self._replace(fetched=(self.address, self.read(size)))
+        return self
+
+    def read(self, size: int) -> bytes:
+        start, copy = self.address - self.fetched[0], self.fetched[1]
+        if copy and 0 <= start <= len(copy) - size:
+            return copy[start : start + size]
+        with self.remote.lock:
+            self.check(size)
+            return memory.read(self.remote, self.address, size, access_width(self.type))
+
+    def write(self, data: bytes) -> None:
+        with self.remote.lock:
+            self.check(len(data))
+            memory.write(self.remote, self.address, data, access_width(self.type))
+
+    def read_text(self, limit: int | None = None) -> str:
+        """Up to its zero, its owner's end or `limit` bytes."""
+        with self.remote.lock:
+            self.check()
+            most = limit or LONGEST_STRING + 1
+            most = min(most, self.owner.room_after(self.address)) if self.bounded else most
+            text = memory.read_text(self.remote, self.address, most)
+        if len(text) > LONGEST_STRING:
+            raise ValueError(
+                f"the string at {self.address:#x} does not end within {LONGEST_STRING} bytes"
+            )
+        return decode_text(text)
+
+    def storage(self) -> tuple["Ref", int]:
+        """Where to read or write it, and how many bytes.
+
+        A register's bit-field is reached through a whole unit of its declared type.
+        """
+        if not (field := self.bit_field):
+            return self, self.type.size
+        size, unit = (field.bit_offset % 8 + field.bits + 7) // 8, self.type.size
+        before = self.address % unit
+        if before + size > unit or self.in_region(size):
+            return self, size
+        return self.at(self.type, -before), unit
+
+    def number(self) -> Any:
+        """Read a number, or a pointer's address."""
+        start, size = self.storage()
+        data = start.read(size)
+        if not (field := self.bit_field):
+            return np.frombuffer(data, dtype_of(self.type))[0].item()
+        shift = 8 * (self.address - start.address) + field.bit_offset % 8
+        number = (int.from_bytes(data, "little") >> shift) & ((1 << field.bits) - 1)
+        if self.type.signed and number >> (field.bits - 1):
+            number -= 1 << field.bits
+        return bool(number) if self.type.kind == "bool" else number
+
+
+def pointee(pointer: CType, remote: Remote, address: int, owner: Lifetime) -> Ref:
+    return Ref(pointer.element, remote, address, owner, owner.holds(address), pointer.to_const)
+
+
+def ref_of(value: object) -> Ref | None:
+    """Where a struct, global, array, pointer, returned string or module's function lies."""
+    ref = getattr(value, "_ref", None)
+    return ref if isinstance(ref, Ref) else None
+
+
+def decode_text(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")

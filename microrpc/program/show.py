@@ -1,0 +1,81 @@
+"""The `repr` of a value on the device. It reads only as much as it shows, and never raises."""
+
+from collections.abc import Iterator
+
+from microrpc.errors import StaleHandle
+from microrpc.program.layout import dtype_of, fields_of
+from microrpc.program.reference import Ref, decode_text, pointee
+
+_MOST_CHARACTERS = 300
+_MOST_ELEMENTS = 8
+_MOST_TEXT = 60
+_MOST_FETCHED = 256
+
+
+def show_value(ref: Ref) -> str:
+    return f"<{ref.type} at {ref.address:#x}{_contents(': ', _tokens(ref))}>"
+
+
+def show_pointer(ref: Ref) -> str:
+    return f"<{ref.type} * {ref.address:#x}{_contents(' -> ', _target(ref))}>".replace(
+        "* *", "**", 1
+    )
+
+
+def _contents(separator: str, tokens: Iterator[str]) -> str:
+    text = ""
+    try:
+        for token in tokens:
+            if len(text := text + token) > _MOST_CHARACTERS:
+                text += " ..."
+                break
+    except StaleHandle:
+        return ", stale"
+    except Exception as error:  # a debugger or a traceback may ask at any moment
+        return f", unreadable ({type(error).__name__})"
+    return text and separator + text
+
+
+def _target(ref: Ref) -> Iterator[str]:
+    """Only in a region: reading a hardware register can change it."""
+    if ref.in_region(ref.type.size) and ref.type.size:
+        yield from [_text(ref.read_text(_MOST_TEXT + 1))] if ref.type.is_char else _tokens(ref)
+
+
+def _tokens(ref: Ref) -> Iterator[str]:
+    ctype = ref.type
+    if ctype.is_record:
+        ref = ref.prefetched(min(ctype.size, _MOST_FETCHED))
+        yield "{"
+        for index, (name, field) in enumerate(fields_of(ctype).items()):
+            yield f", {name}=" if index else f"{name}="
+            yield from _tokens(ref.member(field))
+        yield "}"
+    elif ctype.kind == "array" and ctype.element.is_char and ctype.length:
+        text = ref.read(min(ctype.length, _MOST_TEXT + 1)).rstrip(b"\0")
+        yield _text(decode_text(text))
+    elif ctype.kind == "array":
+        shown, element = min(ctype.length, _MOST_ELEMENTS), ctype.element
+        ref = ref.prefetched(min(shown * element.size, _MOST_FETCHED))
+        yield "["
+        for index in range(shown):
+            yield ", " if index else ""
+            yield from _tokens(ref.at(element, index * element.size))
+        yield "]" if 0 < ctype.length == shown else ", ...]" if shown else "...]"
+    elif ctype.kind == "pointer":
+        address = ref.number()
+        yield f"{address:#x}" if address else "NULL"
+        if address and ctype.to_const and ctype.element.is_char:
+            yield _contents(" ", _target(pointee(ctype, ref.remote, address, ref.owner)))
+    elif ctype.kind == "enum":
+        number = ref.number()
+        names = [name for name, value in ctype.values.items() if value == number]
+        yield f"{names[0]} ({number})" if names else str(number)
+    elif ctype.kind == "other":
+        yield f"({ctype})"
+    else:
+        yield str(dtype_of(ctype).type(ref.number()))  # so that a float has no spurious digits
+
+
+def _text(text: str) -> str:
+    return repr(text) if len(text) <= _MOST_TEXT else f"{text[:_MOST_TEXT]!r}..."
