@@ -61,7 +61,7 @@ __all__ = [
 # Loaded on first use, so that importing the package does not cost an import of NumPy.
 _HOMES = {
     "Device": "device.device",
-    "Firmware": "firmware",
+    "Firmware": "toolchain.stock",
     "Function": "program.function",
     "Kernel": "model.custom",
     "Model": "model.model",
@@ -82,7 +82,7 @@ if TYPE_CHECKING:
     from microrpc.device.device import Device
     from microrpc.device.device_types import device_name
     from microrpc.device.tensor import Tensor
-    from microrpc.firmware import Firmware, build
+    from microrpc.firmware import build
     from microrpc.model.custom import Kernel
     from microrpc.model.model import Model
     from microrpc.program.function import Function
@@ -90,6 +90,7 @@ if TYPE_CHECKING:
     from microrpc.session import Session
     from microrpc.targets import connect
     from microrpc.timing import Timing
+    from microrpc.toolchain.stock import Firmware
     from microrpc.tuning.trial import Trial
     from microrpc.tuning.tuner import tune
 else:

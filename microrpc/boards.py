@@ -5,7 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -22,26 +22,8 @@ MIN_STACK_SIZE = 1024
 MAX_RX_BUFFER = 1 << 20
 RUNNERS = ("pyocd", "openocd", "gdb")
 
-_REQUIRED = {
-    "description": str,
-    "toolchain": str,
-    "sources": list,
-    "packet_size": int,
-    "rx_buffer": int,
-}
-_OPTIONAL = {
-    **dict.fromkeys(["cpu", "fpu", "float_abi", "linker_script", "runner", "pyocd_target"], str),
-    **dict.fromkeys(
-        ["cflags", "emulator", "openocd_config", "usb_ids", "usb_serial_prefixes"], list
-    ),
-    "stack_size": int,
-}
 _KINDS = {str: "a string", int: "an integer", list: "a list of strings"}
-_CHOICES: dict[str, Collection[str]] = {
-    "toolchain": FAMILIES,
-    "runner": RUNNERS,
-    "float_abi": FLOAT_ABIS,
-}
+_CHOICES = dict[str, Collection[str]](toolchain=FAMILIES, runner=RUNNERS, float_abi=FLOAT_ABIS)
 _FORMS = {
     "cpu": (r"[a-z][\w.+-]*", 'a name such as "cortex-m4" or "rv32imac"'),
     "fpu": (r"[a-z][\w.+-]*", 'a name such as "fpv4-sp-d16"'),
@@ -84,6 +66,9 @@ class Board:
         return target.startswith(EMULATED) or not self.runner
 
 
+_KEYS = {field.name: field for field in fields(Board) if field.name not in ("name", "folder")}
+
+
 def board_names() -> list[str]:
     return sorted(manifest.parent.name for manifest in BOARDS.glob("*/board.toml"))
 
@@ -116,8 +101,8 @@ def read_board(folder: Path) -> Board:
         if problem := _problem(key, value, folder):
             raise BuildError(f"in {manifest}, {problem}")
     _check_together(manifest, values)
-    fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in values.items()}
-    return Board(printable(folder.name), folder, **fields)
+    frozen: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in values.items()}
+    return Board(printable(folder.name), folder, **frozen)
 
 
 def _read_toml(manifest: Path) -> dict[str, Any]:
@@ -145,7 +130,8 @@ def _check_version(manifest: Path, version: object) -> None:
 
 def _check_together(manifest: Path, values: dict[str, Any]) -> None:
     family = FAMILIES.get(values.get("toolchain", ""))
-    needed = [*_REQUIRED, *(family.board_keys if family else ())]
+    needed = [key for key, field in _KEYS.items() if field.default is MISSING]
+    needed += family.board_keys if family else ()
     needed += _RUNNER_KEYS.get(values.get("runner", ""), [])
     needed += ["fpu"] if "float_abi" in values else []
     if missing := [key for key in needed if not values.get(key)]:
@@ -161,12 +147,13 @@ def _check_together(manifest: Path, values: dict[str, Any]) -> None:
 
 
 def _problem(key: str, value: Any, folder: Path) -> str | None:
-    kinds = _REQUIRED | _OPTIONAL
-    if key not in kinds:
-        return f"there is an unknown key {key!r}.{suggest(key, kinds)}"
-    kind, texts = type(value), _texts(value)
-    if kind is not kinds[key] or not all(isinstance(text, str) for text in texts):
-        return f"{key!r} must be {_KINDS[kinds[key]]}"
+    if key not in _KEYS:
+        return f"there is an unknown key {key!r}.{suggest(key, _KEYS)}"
+    declared = _KEYS[key].type
+    kind = list if declared == tuple[str, ...] else int if declared in (int, int | None) else str
+    texts = [] if kind is int else [value] if kind is str else value
+    if kind is not type(value) or not all(isinstance(text, str) for text in texts):
+        return f"{key!r} must be {_KINDS[kind]}"
     if key == "stack_size" and value < MIN_STACK_SIZE:
         return f"{key!r} must be at least {MIN_STACK_SIZE}"
     if key == "rx_buffer" and value > MAX_RX_BUFFER:
@@ -182,10 +169,3 @@ def _problem(key: str, value: Any, folder: Path) -> str | None:
         if key in ("sources", "linker_script") and not (folder / text).is_file():
             return f"{key!r} names {text!r}, which is not there"
     return None
-
-
-def _texts(value: Any) -> list[Any]:
-    """The parts of a value that should be strings."""
-    if isinstance(value, list):
-        return value
-    return [value] if isinstance(value, str) else []

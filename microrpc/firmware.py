@@ -1,43 +1,13 @@
 """`build`: firmware with the user's C, and a model, in it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from microrpc.boards import Board, find_board
+from microrpc.boards import find_board
 from microrpc.errors import BuildError
-from microrpc.launch.qemu import qemu_command
 from microrpc.toolchain.compilers import find_compiler
 from microrpc.toolchain.options import PathLike, Paths, Sources, resolve_paths
-from microrpc.toolchain.stock import link_firmware
-
-
-@dataclass(frozen=True)
-class Firmware:
-    """A built image. Get one from `build`, and pass it to `connect` to run it emulated."""
-
-    board: str
-    """The board's name, which is that of its folder."""
-    elf: Path
-    """The image with its symbols, in the build cache."""
-    hex: Path | None
-    """The image as Intel HEX, for a microcontroller; otherwise None."""
-    bin: Path | None
-    """The bytes of its flash, likewise."""
-    build_id: str
-    """What `Session.info.build_id` is on a device that runs this image."""
-    packet_size: int
-    """The longest frame that it takes, in bytes."""
-    rx_buffer: int
-    """The size of its receive ring, in bytes."""
-    _manifest: Board = field(repr=False)
-
-    @property
-    def command(self) -> list[str]:
-        """Runs the emulator, or the native binary, with the UART on standard input and output."""
-        if self._manifest.abi.family.is_host:
-            return [str(self.elf)]
-        return qemu_command(self._manifest, self.elf)
+from microrpc.toolchain.stock import Firmware, link_firmware
 
 
 def build(
@@ -65,8 +35,7 @@ def build(
 
     def link(sources: Paths, include: Paths) -> Firmware:
         user = Sources.check(sources, functions, search, include, define, cflags)
-        linked = link_firmware(manifest, user, packet_size, rx_buffer, stack_size)
-        return Firmware(manifest.name, *linked, manifest)
+        return link_firmware(manifest, user, packet_size, rx_buffer, stack_size)
 
     if model is None:
         return link(sources, include)

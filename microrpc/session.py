@@ -18,11 +18,13 @@ from microrpc.device.link import Link, Stats
 from microrpc.device.remote import Remote
 from microrpc.device.tensor import ShapeLike, Tensor, new_tensor
 from microrpc.dtypes import Array, as_array, device_dtype
-from microrpc.errors import FunctionNotFound, RemoteError
+from microrpc.errors import DeviceError, DeviceReset, FunctionNotFound, LinkError, RemoteError
 from microrpc.options import check_not_negative
 from microrpc.program import loader
 from microrpc.program.function import Function
 from microrpc.program.module import Module
+from microrpc.protocol.job import Job, Span
+from microrpc.protocol.messages import SPACE_CALL
 from microrpc.text import suggest
 from microrpc.toolchain.options import PathLike, Paths, Sources
 
@@ -46,7 +48,7 @@ class Session:
         self._remote = Remote(link)
         self._devices: dict[tuple[int, int], Device] = {}  # so that tensors share one
         self._functions: Mapping[str, Function] = {}
-        self._functions_generation = 0
+        self._table: object = None
 
     @property
     def max_packet_size(self) -> int:
@@ -70,7 +72,7 @@ class Session:
 
     @property
     def closed(self) -> bool:
-        return self._remote.closed
+        return self._remote.closed_by is not None
 
     @property
     def restarts(self) -> int:
@@ -92,7 +94,7 @@ class Session:
     def devices(self) -> list[Device]:
         with self._remote.lock:
             self._remote.ready()
-            return [Device(self._remote, key) for key in self._remote.allocators]
+            return [Device(self._remote, key) for key in self._remote.regions]
 
     def cpu(self, i: int = 0) -> Device:
         return self.device(CPU, i)
@@ -113,9 +115,9 @@ class Session:
         remote = self._remote
         with remote.lock:
             remote.ready()
-            if self._functions_generation != remote.generation:
+            if self._table is not remote.table:
                 self._functions = MappingProxyType(loader.firmware_functions(remote))
-                self._functions_generation = remote.generation
+                self._table = remote.table
             return self._functions
 
     def get_function(self, name: str) -> Function:
@@ -213,10 +215,20 @@ class Session:
         With `restart`, reset it anyway, as after a crash that may have damaged anything. Firmware
         that answers, but has no way to restart, is left running.
         """
-        with self._remote.lock:
-            if restart or not self._remote.answers():
+        remote = self._remote
+        with remote.lock:
+            try:
+                if not restart:
+                    remote.ready()
+                    byte = Span(SPACE_CALL, 0, 1, memoryview(bytearray(1)))
+                    remote.run(Job(reads=[byte]), "checking the link")
+            except DeviceReset:
+                remote.ready()
+            except (LinkError, DeviceError):
+                restart = True
+            if restart:
                 with contextlib.suppress(RemoteError):
-                    self._remote.reset()
+                    remote.reset()
 
     def poll(self, seconds: float = 0) -> None:
         """Deliver what the device has printed since the last operation, and for `seconds` more."""
@@ -224,7 +236,8 @@ class Session:
         deadline = clock() + check_not_negative("seconds", seconds, "seconds")
         while True:
             with remote.lock:
-                heard = remote.listen(max(min(deadline - clock(), LONGEST_WAIT), 0))
+                remote.ready()
+                heard = remote.link.listen(max(min(deadline - clock(), LONGEST_WAIT), 0))
             if clock() >= deadline + (LONGEST_WAIT if heard else 0):
                 return
             time.sleep(_TURN_SECONDS)
@@ -243,4 +256,4 @@ class Session:
     def __repr__(self) -> str:
         remote = self._remote
         where = f"remote[{remote.index}]: {remote.info.board} at {remote.link.transport.name}"
-        return f"<{'closed ' if remote.closed else ''}session {where}>"
+        return f"<{'closed ' if self.closed else ''}session {where}>"

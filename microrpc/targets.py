@@ -13,14 +13,14 @@ from microrpc.boards import board_names, find_board, is_board
 from microrpc.device.link import Link, Settings
 from microrpc.errors import ConnectError
 from microrpc.farm.request import SCHEME as FARM_SCHEME
-from microrpc.firmware import Firmware, build
+from microrpc.firmware import build
 from microrpc.options import check_at_least, check_seconds
 from microrpc.protocol.messages import MAX_PACKET_SIZE, MIN_PACKET_SIZE
 from microrpc.session import Session
 from microrpc.text import printable, suggest
 from microrpc.toolchain.cache import find_build
 from microrpc.toolchain.options import PathLike
-from microrpc.toolchain.stock import read_build_id
+from microrpc.toolchain.stock import Firmware, read_build_id
 from microrpc.transport.base import Transport
 from microrpc.transport.process import ProcessTransport
 from microrpc.transport.tcp import TcpTransport

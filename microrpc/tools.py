@@ -1,9 +1,14 @@
-"""Find the programs that builds, emulators and runners need, or say how to install them."""
+"""Find and run the programs that builds, emulators and runners need, or say how to install them."""
 
+import os
 import shutil
+import subprocess
+from collections.abc import Sequence
+from typing import Any
 
 from microrpc.cpu import FAMILIES
 from microrpc.errors import BuildError, MicroRPCError
+from microrpc.text import printable_lines
 
 ON_DEBIAN = " On Debian or Ubuntu: "
 
@@ -19,3 +24,16 @@ def find_tool(*names: str, error: type[MicroRPCError] = BuildError) -> str:
         if found := shutil.which(name):
             return found
     raise error(f"{names[0]} was not found.{ON_DEBIAN}{install_line(names[0])}")
+
+
+def run_tool(command: Sequence[str], **options: Any) -> tuple[bool, str]:
+    """Whether it succeeded, and all that it said: in English, since its words are matched."""
+    done = subprocess.run(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=os.environ | {"LC_ALL": "C"},
+        **options,
+    )
+    return done.returncode == 0, printable_lines(done.stdout)

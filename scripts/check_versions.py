@@ -39,6 +39,7 @@ TESTS = {
         "tests/module/test_calls.py",
         "tests/module/test_structs.py",
     ],
+    "sortedcontainers": ["tests/unit/test_allocator.py"],
     "pyserial": ["tests/link/test_transports.py", "tests/link/test_usb.py"],
     "click, rich, filelock and tflite": [
         "tests/tools/test_cli.py::test_demo_checks_against_numpy",

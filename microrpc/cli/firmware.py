@@ -12,10 +12,9 @@ import click
 
 from microrpc.boards import find_board
 from microrpc.cli.common import Command, json_option, macros_of, note, print_json
-from microrpc.firmware import Firmware
 from microrpc.firmware import build as build_firmware
 from microrpc.launch import emulator
-from microrpc.toolchain.stock import read_footprint
+from microrpc.toolchain.stock import Firmware, read_footprint
 
 TCP_PORT = click.IntRange(0, 65535)
 

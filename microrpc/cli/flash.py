@@ -11,10 +11,10 @@ from microrpc.boards import RUNNERS, Board, find_board
 from microrpc.cli.common import json_option, note, print_json
 from microrpc.cli.firmware import TCP_PORT, deliver, output_option, with_build
 from microrpc.errors import ConnectError, Disconnected
-from microrpc.firmware import Firmware
 from microrpc.launch import emulator, runners
 from microrpc.launch.plugged import find_port
 from microrpc.targets import connect
+from microrpc.toolchain.stock import Firmware
 from microrpc.transport.serial_port import SerialTransport
 from microrpc.transport.usb import usb_port_at
 

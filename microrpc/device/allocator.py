@@ -1,10 +1,11 @@
 """The host's record of who holds which part of a device's memory."""
 
-import bisect
 import gc
 import heapq
 import weakref
 from collections import deque
+
+from sortedcontainers import SortedList
 
 from microrpc.device.lifetime import Lifetime
 from microrpc.errors import OutOfMemory
@@ -22,14 +23,13 @@ def round_up(number: int, multiple: int) -> int:
 class Allocation(Lifetime):
     """A range of device memory that something holds. It returns when freed or collected."""
 
-    __slots__ = ("_allocator", "_offset", "address", "nbytes")
+    __slots__ = ("_allocator", "_lease", "address", "nbytes")
 
-    def __init__(self, allocator: "Allocator", offset: int, holder: str) -> None:
+    def __init__(self, allocator: "Allocator", address: int, nbytes: int, holder: str) -> None:
+        """`nbytes` is of its data. Padding and guard bytes may lie around that."""
         super().__init__(holder, allocator.epoch)
-        self._allocator, self._offset = allocator, offset
-        self.address = allocator.region.address + offset
-        self.nbytes = 0
-        """Of its data. Padding and guard bytes may lie around that."""
+        self._allocator, self.address, self.nbytes = allocator, address, nbytes
+        self._lease: weakref.ref[Allocation] | None = None
 
     def __repr__(self) -> str:
         return f"<{self.holder}: {self.nbytes:,} B at {self.address:#x}>"
@@ -40,7 +40,8 @@ class Allocation(Lifetime):
 
     def end(self, by: str) -> None:
         super().end(by)
-        self._allocator.release(self)
+        if self._lease:
+            self._allocator.give_back(self._lease)
 
     def room_after(self, address: int) -> int:
         return self.address + self.nbytes - address if address >= self.address else -1
@@ -51,31 +52,24 @@ class Allocation(Lifetime):
         return Span(region.space, self.address - region.address + offset, size, data)
 
 
-class _Lease(weakref.ref[Allocation]):
-    __slots__ = ("holder", "offset", "size")
-    holder: str
-    offset: int
-    size: int
-
-
 class Allocator:
-    """Best-fit allocation in one region, at a cost that does not grow with the number held.
+    """Best-fit allocation in one region, at a cost that barely grows with the number held.
 
     `_leases` is the truth, and changes in single steps. The holes are an index over it, which is
     built again if Ctrl-C lands in the middle of an update.
     """
 
     def __init__(self, region: Region, name: str, epoch: Lifetime) -> None:
-        self.region = region
-        self.epoch = epoch
-        self._name = name
-        self._start = min(-region.address % ALIGNMENT, region.size)
-        self.total_bytes = (region.size - self._start) // ALIGNMENT * ALIGNMENT
+        self.region, self.epoch, self._name = region, epoch, name
+        self._start = round_up(region.address, ALIGNMENT)
+        usable = max(region.address + region.size - self._start, 0)
+        self.total_bytes = usable // ALIGNMENT * ALIGNMENT
 
-        self._leases: dict[int, _Lease] = {}
+        self._leases: dict[weakref.ref[Allocation], tuple[int, int]] = {}
+        """The start and the size of what each allocation takes up."""
         # The collector may run in any thread at any time, so all that it does is append here.
-        self._collected: deque[_Lease] = deque()
-        self._on_collected = self._collected.append  # one bound method for all the leases
+        self._returned: deque[weakref.ref[Allocation]] = deque()
+        self.give_back = self._returned.append
         self._rebuild_index()
 
     @property
@@ -83,108 +77,78 @@ class Allocator:
         self._catch_up()
         return self._free_bytes
 
+    def allocations(self) -> list[Allocation]:
+        return [held for lease in self._leases if (held := lease()) and not held.ended_by]
+
     def allocate(self, size: int, holder: str, alignment: int = 0) -> Allocation:
         if size == 0:
-            return Allocation(self, self._start, holder)
-        rounded = round_up(size, ALIGNMENT) + max(alignment - ALIGNMENT, 0)
+            return Allocation(self, self._start, 0, holder)
+        needed = round_up(size, ALIGNMENT) + max(alignment - ALIGNMENT, 0)
         self._catch_up()
-        if self._largest_hole() < rounded <= self.total_bytes:
+        if self._largest_hole() < needed <= self.total_bytes:
             gc.collect()  # tensors that only reference cycles keep
             self._catch_up()
-        if self._largest_hole() < rounded:
+        if self._largest_hole() < needed:
             raise self._out_of_memory(size)
 
         self._index_is_sound = False
-        hole_size = self._sizes[bisect.bisect_left(self._sizes, rounded)]
-        offset, _ = self._holes_by_size[hole_size].popitem()
-        self._remove_hole(offset, hole_size)
-        self._add_hole(offset + rounded, hole_size - rounded)
-        new = Allocation(self, offset, holder)
-        new.address, new.nbytes = round_up(new.address, alignment or 1), size
-        lease = _Lease(new, self._on_collected)
-        lease.offset, lease.size, lease.holder = offset, rounded, holder
-        self._leases[offset] = lease
-        self._index_is_sound = True
+        hole_size, start = self._holes[self._holes.bisect_left((needed, 0))]
+        self._remove_hole(start, hole_size)
+        self._add_hole(start + needed, hole_size - needed)
+        new = Allocation(self, round_up(start, alignment or 1), size, holder)
+        self._leases[lease := weakref.ref(new, self.give_back)] = start, needed
+        new._lease, self._index_is_sound = lease, True
         return new
-
-    def allocations(self) -> list[Allocation]:
-        found = (lease() for _, lease in sorted(self._leases.items()))
-        return [allocation for allocation in found if allocation and not allocation.ended_by]
-
-    def release(self, allocation: Allocation) -> None:
-        lease = self._leases.get(allocation._offset)
-        if lease is not None and lease() is allocation:
-            self._collected.append(lease)
 
     def _catch_up(self) -> None:
         if not self._index_is_sound:
             self._rebuild_index()
         self._index_is_sound = False
-        while self._collected:
-            lease = self._collected.popleft()
-            # One that Ctrl-C caught half made has no offset.
-            if self._leases.get(getattr(lease, "offset", -1)) is lease:
-                del self._leases[lease.offset]
-                self._return_range(lease.offset, lease.size)
+        while self._returned:
+            if taken := self._leases.pop(self._returned.popleft(), None):
+                start, size = taken
+                before, after = self._size_before.get(start, 0), self._size_at.get(start + size, 0)
+                self._remove_hole(start - before, before)
+                self._remove_hole(start + size, after)
+                self._add_hole(start - before, before + size + after)
         self._index_is_sound = True
 
     def _rebuild_index(self) -> None:
         self._index_is_sound = False
-        self._leases = {
-            offset: lease
-            for offset, lease in self._leases.items()
-            if (allocation := lease()) and not allocation.ended_by
-        }
+        leases = self._leases.items()
+        self._leases = {ref: taken for ref, taken in leases if (a := ref()) and not a.ended_by}
+        self._holes: SortedList[tuple[int, int]] = SortedList()
         self._size_at: dict[int, int] = {}
         self._size_before: dict[int, int] = {}
-        self._holes_by_size: dict[int, dict[int, None]] = {}
-        self._sizes: list[int] = []
-        self._free_bytes = 0
-        position = self._start
-        for offset in sorted(self._leases):
-            self._add_hole(position, offset - position)
-            position = offset + self._leases[offset].size
-        self._add_hole(position, self._start + self.total_bytes - position)
+        self._free_bytes, position = 0, self._start
+        for start, size in [*sorted(self._leases.values()), (self._start + self.total_bytes, 0)]:
+            self._add_hole(position, start - position)
+            position = start + size
         self._index_is_sound = True
 
-    def _return_range(self, offset: int, size: int) -> None:
-        before = self._size_before.get(offset, 0)
-        after = self._size_at.get(offset + size, 0)
-        if before:
-            self._remove_hole(offset - before, before)
-        if after:
-            self._remove_hole(offset + size, after)
-        self._add_hole(offset - before, before + size + after)
-
-    def _add_hole(self, offset: int, size: int) -> None:
+    def _add_hole(self, start: int, size: int) -> None:
         if size:
-            self._size_at[offset] = self._size_before[offset + size] = size
+            self._size_at[start] = self._size_before[start + size] = size
             self._free_bytes += size
-            if size not in self._holes_by_size:
-                self._holes_by_size[size] = {}
-                bisect.insort(self._sizes, size)
-            self._holes_by_size[size][offset] = None
+            self._holes.add((size, start))
 
-    def _remove_hole(self, offset: int, size: int) -> None:
-        del self._size_at[offset], self._size_before[offset + size]
-        self._free_bytes -= size
-        holes = self._holes_by_size[size]
-        holes.pop(offset, None)
-        if not holes:
-            del self._holes_by_size[size]
-            del self._sizes[bisect.bisect_left(self._sizes, size)]
+    def _remove_hole(self, start: int, size: int) -> None:
+        if size:
+            del self._size_at[start], self._size_before[start + size]
+            self._free_bytes -= size
+            self._holes.remove((size, start))
 
     def _largest_hole(self) -> int:
-        return self._sizes[-1] if self._sizes else 0
+        return self._holes[-1][0] if self._holes else 0
 
     def _out_of_memory(self, size: int) -> OutOfMemory:
         message = (
             f"cannot place {size:,} B on {self._name}: {self._free_bytes:,} B free of"
             f" {self.total_bytes:,}, largest block {self._largest_hole():,}."
         )
-        if largest := heapq.nlargest(3, self._leases.values(), key=lambda lease: lease.size):
-            holders = ", ".join(f"{lease.holder} {lease.size:,} B" for lease in largest)
-            message += f" Largest holders: {holders}."
+        held = ((taken, a.holder) for ref, (_, taken) in self._leases.items() if (a := ref()))
+        if largest := ", ".join(f"{name} {taken:,} B" for taken, name in heapq.nlargest(3, held)):
+            message += f" Largest holders: {largest}."
         if size > self.total_bytes:
             return OutOfMemory(f"{message} Work on the data in smaller pieces.")
         return OutOfMemory(f"{message} Release tensors with free(), or all of them with clear().")

@@ -1,13 +1,12 @@
 """What a device says that it is, and that it can do."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
 from microrpc.protocol import messages as m
-
-_ADDRESS_SIZES = {"uint16 address": 2, "uint32 address": 4, "uint64 address": 8}
 
 
 class Service(StrEnum):
@@ -62,23 +61,19 @@ class Capabilities:
     pointer_size: int | None
     """In bytes. None if it takes no addresses."""
 
-    @classmethod
-    def of(cls, table: Mapping[str, Listing], features: int) -> "Capabilities":
-        # Protocol 1 gives the size of a pointer only as the type of the services' addresses.
-        fields = table[Service.PEEK].text.split(";") if Service.PEEK in table else []
-        size = next((_ADDRESS_SIZES[field] for field in fields if field in _ADDRESS_SIZES), None)
 
-        def has(*services: Service) -> bool:
-            return size is not None and all(service in table for service in services)
-
-        return cls(
-            load_code=has(Service.START, Service.INVOKE),
-            read_memory=has(Service.PEEK, Service.TEXT),
-            write_memory=has(Service.POKE_WORDS),
-            word_access=has(Service.PEEK_WORDS),
-            time_calls=Service.TIME in table,
-            stop_calls=bool(features & m.FEATURE_STOP),
-            restart=bool(features & m.FEATURE_RESET),
-            model_in_flash=has(Service.MODEL, Service.LAYERS),
-            pointer_size=size,
-        )
+def read_capabilities(table: Mapping[str, Listing], features: int) -> Capabilities:
+    # Protocol 1 gives the size of a pointer only as the type of the services' addresses.
+    bits = Service.PEEK in table and re.search(r";uint(16|32|64) ", table[Service.PEEK].text)
+    services = table.keys() if bits else set()
+    return Capabilities(
+        load_code={Service.START, Service.INVOKE} <= services,
+        read_memory={Service.PEEK, Service.TEXT} <= services,
+        write_memory=Service.POKE_WORDS in services,
+        word_access=Service.PEEK_WORDS in services,
+        time_calls=Service.TIME in table,
+        stop_calls=bool(features & m.FEATURE_STOP),
+        restart=bool(features & m.FEATURE_RESET),
+        model_in_flash={Service.MODEL, Service.LAYERS} <= services,
+        pointer_size=int(bits[1]) // 8 if bits else None,
+    )

@@ -1,22 +1,21 @@
 """A region of a board's memory, named as a DLPack device."""
 
+from dataclasses import dataclass
+
 from microrpc.device.device_types import SESSION_MASK, device_label, device_name
 from microrpc.device.remote import Remote
 
 
+@dataclass(frozen=True, slots=True)
 class Device:
-    """Where tensors live. Get one from `Session.cpu`, `Session.device` or `Session.devices`.
+    """Where tensors live. Get one from `Session.cpu`, `Session.device` or `Session.devices`."""
 
-    The constructor is private.
-    """
+    _remote: Remote
+    _key: tuple[int, int]
 
-    __slots__ = ("_key", "_remote")
-
-    def __init__(self, remote: Remote, key: tuple[int, int], /) -> None:
-        if not isinstance(remote, Remote):
+    def __post_init__(self) -> None:
+        if not isinstance(self._remote, Remote):
             raise TypeError("to get a device, call session.cpu() or session.device(kind)")
-        self._remote = remote
-        self._key = key
 
     @property
     def kind(self) -> str:
@@ -42,14 +41,6 @@ class Device:
         """What tensors do not hold. Each holds a multiple of 16 bytes."""
         with self._remote.lock:
             return self._remote.allocator(self._key).free_bytes
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Device):
-            return NotImplemented
-        return other._remote is self._remote and other._key == self._key
-
-    def __hash__(self) -> int:
-        return hash((self._remote, self._key))
 
     def __repr__(self) -> str:
         return device_label(self._remote.index, *self._key)

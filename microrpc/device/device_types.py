@@ -5,27 +5,11 @@ import operator
 SESSION_MASK = 128
 CPU = 1
 
-NAMES = {
-    1: "cpu",
-    2: "cuda",
-    3: "cuda_host",
-    4: "opencl",
-    7: "vulkan",
-    8: "metal",
-    9: "vpi",
-    10: "rocm",
-    11: "rocm_host",
-    12: "ext_dev",
-    13: "cuda_managed",
-    14: "oneapi",
-    15: "webgpu",
-    16: "hexagon",
-    17: "maia",
-    18: "trn",
-    19: "tpu",
-    20: "tpu_host",
-    21: "ascend",
-}
+_NAMES = {
+    1: "cpu", 2: "cuda", 3: "cuda_host", 4: "opencl", 7: "vulkan", 8: "metal", 9: "vpi",
+    10: "rocm", 11: "rocm_host", 12: "ext_dev", 13: "cuda_managed", 14: "oneapi", 15: "webgpu",
+    16: "hexagon", 17: "maia", 18: "trn", 19: "tpu", 20: "tpu_host", 21: "ascend",
+}  # fmt: skip
 
 
 def device_name(device_type: int) -> str:
@@ -33,7 +17,7 @@ def device_name(device_type: int) -> str:
     code = operator.index(device_type)
     if code > 0:
         code %= SESSION_MASK
-    return NAMES.get(code, f"unknown_{code}")
+    return _NAMES.get(code, f"unknown_{code}")
 
 
 def device_label(session_index: int, code: int, index: int) -> str:

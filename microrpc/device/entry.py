@@ -33,7 +33,7 @@ class Entry:
         self.doing = doing or f"calling {self.name}"
         self._listed_as, self._thunk = listed_as, thunk
         self._listing = remote.table[listed_as]
-        self._generation: int | None = None
+        self._table: object = None
 
     @property
     def context(self) -> str:
@@ -46,26 +46,21 @@ class Entry:
         if self.code:
             self.code.check()
         remote.ready()
-        if self._generation != remote.generation:
+        if self._table is not remote.table:
             listing = remote.table.get(self._listed_as)
             if listing is None or listing.text != self._listing.text:
                 raise StaleHandle(
                     f"the firmware that is now on the device (build {remote.info.build_id}) has no"
                     f" {self.name} of this signature"
                 )
-            self._listing = listing
             self._prefix = remote.pack_addresses(self._thunk) if self.code else b""
             self._room = argument_capacity(remote.capacity, listing.number, 1)
-            self._generation = remote.generation
+            self._listing, self._table = listing, remote.table
 
     def check_fits(self, size: int, calls: int = 1) -> None:
         """Raise ValueError unless one request holds this many calls, with `size` bytes in all."""
-        room = self._room
-        if calls > 1:
-            room = argument_capacity(self.remote.capacity, self._listing.number, calls)
-        self._check_room(size + calls * len(self._prefix), room)
-
-    def _check_room(self, size: int, room: int) -> None:
+        size += calls * len(self._prefix)
+        room = self._room - (len(m.varint(calls)) - 1 if calls > 1 else 0)
         if size > room:
             raise ValueError(
                 f"the arguments of {self.name} take {size} bytes, but the session's packets of"
@@ -80,73 +75,53 @@ class Entry:
         timeout: float | None = None,
         writes: Sequence[Span] = (),
         reads: Sequence[Span] = (),
-    ) -> bytes | bytearray:
+    ) -> bytes:
         """Make the calls between their copies, in one round trip, and return all their results.
 
         `result_size` is of each, or None for a single call that returns `bytes`. Where there are
         several calls, a DeviceError has the `index` of the one that failed.
         """
-        remote, count = self.remote, len(calls)
-        timeout = timeout or remote.link.settings.call_timeout
+        self.check_fits(sum(map(len, calls)), len(calls))
         packed = self._prefix + self._prefix.join(calls)
-        if len(packed) > self._room:
-            self._check_room(len(packed), self._room)
-        size = remote.capacity if result_size is None else count * result_size
-        job = Job(writes, Call(self._listing.number, count, packed, size, timeout), reads)
-        remote.run(job, self.doing)
-        if job.result_kind != m.OK:
-            raise self._failure(job, count, timeout)
-        start = 0
-        if result_size is None:
-            size, start = self._leading_number(job)
-        if start + size != len(job.result):
-            raise self._nonsense(job)
-        return job.result[start:]
+        size = self.remote.capacity if result_size is None else len(calls) * result_size
+        timeout = timeout or self.remote.link.settings.call_timeout
+        timed = self._listed_as == Service.TIME
+        call = Call(self._listing.number, len(calls), packed, size, timeout, timed)
+        self.remote.run(job := Job(writes, call, reads), self.doing)
+        result, start = bytes(job.result), 0
+        try:
+            if job.result_kind != m.OK:
+                raise self._failure(call, job.result_kind, result)
+            if result_size is None:
+                (size,), start = m.read_varints(result, 1)
+            if start + size != len(result):
+                raise m.ProtocolViolation(f"it sent {len(result):,} B that are no such result")
+        except m.ProtocolViolation as violation:
+            raise LinkError(f"{self.context}: {broken_protocol(violation)}") from None
+        return result[start:]
 
     def measure(self, packed: bytes, timeout: float, number: int, with_stack: bool) -> Sample:
         """Make `number` calls under the device's stopwatch."""
-        remote = self.remote
-        stopwatch = remote.table[Service.TIME].number
-        request = m.varint(self._listing.number) + m.varint(number) + bytes([with_stack])
-        request += self._prefix + packed
-        self._check_room(len(request), argument_capacity(remote.capacity, stopwatch, 1))
-        job = Job((), Call(stopwatch, 1, request, ANSWER.size, timeout, timed=True))
-        remote.run(job, f"timing {self.name}")
-        if job.result_kind != m.OK:
-            raise self._failure(job, 1, timeout)
-        try:
-            return Sample.parse(job.result, number)
-        except m.ProtocolViolation as violation:
-            raise LinkError(broken_protocol(violation)) from None
+        head = m.varint(self._listing.number) + m.varint(number) + bytes([with_stack])
+        stopwatch = Entry(self.remote, Service.TIME, self.name, self.doing)
+        stopwatch.bind()
+        answer = stopwatch.run([head + self._prefix + packed], ANSWER.size, timeout)
+        return Sample.parse(answer, number)
 
-    def _failure(self, job: Job, calls: int, timeout: float) -> DeviceError:
-        index, start = self._leading_number(job)
-        if index >= calls:
-            raise self._nonsense(job)
-        body, failed = bytes(job.result), f"{self.name} failed on {self.remote.link.transport.name}"
+    def _failure(self, call: Call, kind: int, body: bytes) -> DeviceError:
+        (index,), start = m.read_varints(body, 1)
+        if index >= call.repeats:
+            raise m.ProtocolViolation(f"it blames call {index}, which was not made")
+        failed = f"{self.name} failed on {self.remote.link.transport.name}"
         error: DeviceError
-        if job.result_kind == m.TRAPPED:
-            try:
-                trap = read_trap(body, start)
-            except m.ProtocolViolation:
-                raise self._nonsense(job) from None
-            error = explain(trap, self.context, timeout, self.remote.elf_files())
+        if kind == m.TRAPPED:
+            trap = read_trap(body, start)
+            error = explain(trap, self.context, call.timeout, self.remote.elf_files())
             if trap.cause == Cause.STACK_OVERFLOW:  # which can leave no trace of its location
                 error.function = error.function or self.name
-        elif job.result_kind == m.FAILED:
+        elif kind == m.FAILED:
             error = RemoteError(f"{failed}: {printable(body[start:])}")
         else:
-            error = RemoteError(f"{failed}: it refused its arguments: {m.refusal(job.result_kind)}")
-        error.index = index if calls > 1 else None
+            error = RemoteError(f"{failed}: it refused its arguments: {m.refusal(kind)}")
+        error.index = index if call.repeats > 1 else None
         return error
-
-    def _leading_number(self, job: Job) -> tuple[int, int]:
-        try:
-            (number,), end = m.read_varints(bytes(job.result[: m.MAX_VARINT_SIZE]), 1)
-        except m.ProtocolViolation:
-            raise self._nonsense(job) from None
-        return number, end
-
-    def _nonsense(self, job: Job) -> LinkError:
-        what = f"it sent {len(job.result):,} B that are no result of {self.name}"
-        return LinkError(broken_protocol(what))

@@ -92,9 +92,8 @@ def explain(
             f" `call_timeout` if it needs longer.{unknown}"
         )
     else:
-        advice = ""
-        if trap.cause == Cause.STACK_OVERFLOW:
-            advice = " Use less stack, or build with a larger `stack_size`."
+        overflow = trap.cause == Cause.STACK_OVERFLOW
+        advice = " Use less stack, or build with a larger `stack_size`." if overflow else ""
         error = DeviceFault(f"{doing}: {_what(trap)}{where}.{advice}{unknown}")
         error.cause, error.address = _NAMES[trap.cause], trap.address
     error.pc = trap.pc or None

@@ -1,5 +1,6 @@
 """The state that a session shares with its devices, tensors and functions."""
 
+import contextlib
 import itertools
 import os
 import threading
@@ -7,22 +8,13 @@ import weakref
 from pathlib import Path
 
 from microrpc.device.allocator import Allocation, Allocator
-from microrpc.device.capabilities import Capabilities, Info, Listing
+from microrpc.device.capabilities import Info, Listing, read_capabilities
 from microrpc.device.device_types import CPU, device_label
 from microrpc.device.lifetime import Lifetime
 from microrpc.device.link import Link
-from microrpc.errors import (
-    CallTimeout,
-    ConnectError,
-    DeviceReset,
-    Disconnected,
-    MicroRPCError,
-    RemoteError,
-    StaleHandle,
-)
+from microrpc.errors import CallTimeout, ConnectError, DeviceReset, Disconnected, StaleHandle
 from microrpc.protocol import messages as m
-from microrpc.protocol.framing import body_capacity
-from microrpc.protocol.job import Job, Span
+from microrpc.protocol.job import Job
 
 _BYTES_LENGTH_SIZE = 3  # the longest varint before a result of type bytes
 
@@ -37,23 +29,17 @@ class Remote:
     """
 
     def __init__(self, link: Link) -> None:
-        self.link = link
-        self.lock = threading.RLock()
+        self.link, self.lock = link, threading.RLock()
         self.epoch = Lifetime("that memory")
         """Every allocation lies within it. It ends at `clear`, a restart or `close`."""
-        self.allocators: dict[tuple[int, int], Allocator] = {}
         self.loaded_code: weakref.WeakKeyDictionary[Lifetime, Path] = weakref.WeakKeyDictionary()
         """For the memory of each module, its ELF file."""
         self.restarts = 0
-        self.generation = 0
-        """One more each time that the firmware may have been replaced."""
-        self._connected = False
-        self._power_cycle_owed = False
-        self._closed_by: str | None = None
+        self.closed_by: str | None = None
+        self._connected = self._power_cycle_owed = False
         # setdefault is atomic. A lock here could be taken again by the collector's finalizer.
-        self.index = next(
-            i for i in itertools.count() if _links_by_index.setdefault(i, link) is link
-        )
+        indices = itertools.count()
+        self.index = next(i for i in indices if _links_by_index.setdefault(i, link) is link)
         self._release = weakref.finalize(self, _release, self.index, link)
         _remotes.add(self)
         try:
@@ -63,43 +49,34 @@ class Remote:
             raise
 
     def _connect(self) -> None:
-        terms, description = self.link.open()
-        self.packet_size = terms.packet_size
-        self.capacity = body_capacity(terms.packet_size)
+        terms, said = self.link.open()
+        self.packet_size, self.capacity = terms.packet_size, self.link.engine.capacity
         self.longest_bytes_result = self.capacity - _BYTES_LENGTH_SIZE
-        self.info = Info(
-            description.board,
-            description.build_id,
-            m.PROTOCOL_VERSION,
-            description.abi,
-            bool(terms.features & m.FEATURE_EMULATED),
-        )
-        self.table = {
-            text.partition(";")[0]: Listing(number, text)
-            for number, text in enumerate(description.signatures)
-        }
-        self.capabilities = Capabilities.of(self.table, terms.features)
-        self.packed_interface = description.interface
-        self.regions = {(r.device_type, r.device_index): r for r in description.regions}
-        self._new_epoch()
-        self.generation += 1
+        emulated = bool(terms.features & m.FEATURE_EMULATED)
+        self.info = Info(said.board, said.build_id, m.PROTOCOL_VERSION, said.abi, emulated)
+        rows = itertools.starmap(Listing, enumerate(said.signatures))
+        self.table = {row.text.partition(";")[0]: row for row in rows}
+        """A new dict after each restart, since the firmware may have been replaced."""
+        self.capabilities = read_capabilities(self.table, terms.features)
+        self.packed_interface = said.interface
+        self.regions = {(r.device_type, r.device_index): r for r in said.regions}
+        self._new_epoch("the device restarted")
         self._connected = True
 
-    def _new_epoch(self) -> None:
-        self.epoch.end("the device restarted")  # unless something has said why
-        self.epoch = epoch = Lifetime("that memory")
+    def _new_epoch(self, since: str) -> None:
+        self.epoch.end(since)
+        epoch = Lifetime(self.epoch.holder)
         self.allocators = {
             key: Allocator(region, device_label(self.index, *key), epoch)
             for key, region in self.regions.items()
         }
-
-    @property
-    def closed(self) -> bool:
-        return self._closed_by is not None
+        self.epoch = epoch
 
     def ready(self) -> None:
         self._require_open()
         if self._connected:
+            if self.epoch.ended_by:  # Ctrl-C cut `clear` short
+                self._new_epoch("clear()")
             return
         if self._power_cycle_owed and (power_cycle := self.link.transport.power_cycle):
             power_cycle()
@@ -113,42 +90,37 @@ class Remote:
 
     def _restarted(self, since: str) -> None:
         self.epoch.end(since)
-        self.restarts += 1
         self._connected = False
+        self.restarts += 1
 
     def _require_open(self) -> None:
-        self.link.refuse_reentry()
-        if self._closed_by:
-            raise StaleHandle(
-                f"the session with {self.link.transport.name} ended at {self._closed_by}."
-                " Connect again."
+        if self.closed_by:
+            name = self.link.transport.name
+            raise StaleHandle(f"the session with {name} ended at {self.closed_by}. Connect again.")
+        if self.link.busy.locked():
+            raise RuntimeError(
+                "this session is in the middle of an operation: on_log and signal handlers cannot"
+                " use it"
             )
 
-    def allocator(self, key: tuple[int, int]) -> Allocator:
-        """The memory of a device, by its bare type and index."""
+    def allocator(self, key: tuple[int, int] | None = None) -> Allocator:
+        """Of a device, by its bare type and index; or else of the default one."""
         self.ready()
-        if key not in self.allocators:
+        if (key := key or self.default_device()) not in self.allocators:
             raise StaleHandle(f"the firmware no longer has {device_label(self.index, *key)}")
-        if self.allocators[key].epoch.ended_by:  # clear() was interrupted
-            self.clear()
         return self.allocators[key]
 
     def default_device(self) -> tuple[int, int]:
         self.ready()
-        if not self.allocators:
+        if not self.regions:
             raise ValueError(f"the firmware on {self.info.board} declares no memory for tensors")
-        return (CPU, 0) if (CPU, 0) in self.allocators else next(iter(self.allocators))
-
-    def allocate(self, size: int, holder: str, alignment: int = 0) -> Allocation:
-        return self.allocator(self.default_device()).allocate(size, holder, alignment)
+        return (CPU, 0) if (CPU, 0) in self.regions else next(iter(self.regions))
 
     def allocations(self) -> list[Allocation]:
         return [held for allocator in self.allocators.values() for held in allocator.allocations()]
 
     def pack_addresses(self, *addresses: int) -> bytes:
-        size = self.capabilities.pointer_size
-        if size is None:
-            raise RemoteError(f"the firmware on {self.info.board} takes no addresses")
+        size = self.capabilities.pointer_size or 0
         for address in addresses:
             if not 0 <= address < 1 << 8 * size:
                 raise OverflowError(f"{address:#x} is no address where pointers have {size} bytes")
@@ -163,36 +135,12 @@ class Remote:
                 error.args = (f"{error} A function that corrupts memory can cause this.",)
             raise
         except (CallTimeout, Disconnected) as error:
-            if self.link.stuck and self.link.transport.power_cycle:
+            if self.link.engine.stuck and self.link.transport.power_cycle:
                 self._power_cycle_owed = True
                 self._restarted("the board was reset")
                 self.link.transport.close()
                 error.args = (f"{error} The board was reset: its state and tensors are lost.",)
             raise
-
-    def listen(self, seconds: float) -> bool:
-        self.ready()
-        try:
-            return self.link.listen(seconds)
-        except DeviceReset:
-            self._restarted("the device restarted")
-            raise
-
-    def answers(self) -> bool:
-        """One round trip, which needs none of the firmware's functions or memory."""
-        self._require_open()
-        for _ in range(2):  # the first may be the news of a restart
-            try:
-                self.ready()
-                self.run(
-                    Job(reads=[Span(m.SPACE_CALL, 0, 1, memoryview(bytearray(1)))]), "checking"
-                )
-                return True
-            except DeviceReset:
-                continue
-            except MicroRPCError:
-                break
-        return False
 
     def elf_files(self) -> list[Path]:
         """Those of the loaded modules, and of the firmware if it is known."""
@@ -202,8 +150,7 @@ class Remote:
 
     def clear(self) -> None:
         self.ready()
-        self.epoch.end("clear()")
-        self._new_epoch()
+        self._new_epoch("clear()")
 
     def reset(self) -> None:
         self._require_open()
@@ -213,28 +160,20 @@ class Remote:
             self.ready()
             # If this is cut short, the next operation finds out whether the device restarted.
             try:
-                self.link.restart()
+                with contextlib.suppress(DeviceReset):
+                    self.link.run(Job(), "restarting the firmware", restart=True)
             except Disconnected:
                 if not self.link.transport.vanished:
                     raise
         self._restarted("reset()")
         self.ready()
 
-    def close(self) -> None:
-        self.link.refuse_reentry()
-        self._end(by="close()")
-        self._release()
-
-    def _end(self, by: str) -> None:
-        self._closed_by = self._closed_by or by
+    def close(self, by: str = "close()") -> None:
+        if not self.closed_by:
+            self._require_open()
+            self.closed_by = by
         self.epoch.end(by)
-
-    def _after_fork(self) -> None:
-        self.lock = threading.RLock()  # the thread that held it does not exist here
-        if self._release.detach():
-            self._end(by="fork(): it belongs to the parent process")
-            del _links_by_index[self.index]
-            self.link.disown()
+        self._release()
 
 
 def _release(index: int, link: Link) -> None:
@@ -246,7 +185,12 @@ def _release(index: int, link: Link) -> None:
 
 def _after_fork() -> None:
     for remote in list(_remotes):
-        remote._after_fork()
+        # The thread that held these does not exist here.
+        remote.lock, remote.link.busy = threading.RLock(), threading.Lock()
+        if remote._release.detach():
+            remote.close("fork(): it belongs to the parent process")
+            del _links_by_index[remote.index]
+            remote.link.transport.disown()
 
 
 if hasattr(os, "register_at_fork"):

@@ -5,6 +5,8 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from microrpc.device.link import broken_protocol
+from microrpc.errors import LinkError
 from microrpc.options import check_at_least, check_not_negative
 from microrpc.protocol import messages as m
 from microrpc.timing import Timing
@@ -34,12 +36,10 @@ class Sample:
     stack_bytes: int | None
 
     @classmethod
-    def parse(cls, answer: bytes | bytearray, number: int) -> "Sample":
-        if len(answer) != ANSWER.size:
-            raise m.ProtocolViolation(f"it sent {len(answer):,} B that are no timing")
+    def parse(cls, answer: bytes, number: int) -> "Sample":
         *counts, count_rate, tick_rate, interrupts, stack, unit = ANSWER.unpack(answer)
         if not count_rate or not tick_rate or unit >= len(_UNITS):
-            raise m.ProtocolViolation("its timer has no rate, or an unknown unit")
+            raise LinkError(broken_protocol("its timer has no rate, or an unknown unit"))
         # Each is a whole number of ticks, which a counter that is fast enough gives exactly.
         gross, timer, empty_loop, empty_timer = (round(c * tick_rate / count_rate) for c in counts)
         loop = (empty_loop - empty_timer) * number / min(number, m.EMPTY_RUNS)

@@ -13,7 +13,7 @@ from microrpc.device.device import Device
 from microrpc.device.remote import Remote
 from microrpc.dtypes import Array, DType, as_array, describe, raw_bytes
 from microrpc.errors import StaleHandle
-from microrpc.protocol.job import Job, Span
+from microrpc.protocol.job import Job
 
 ShapeLike = SupportsIndex | Iterable[SupportsIndex]
 BytesLike = bytes | bytearray | memoryview | Array
@@ -37,10 +37,8 @@ class Tensor:
         view_offset: int | None = None,
         /,
     ) -> None:
-        self._device = device
+        self._device, self._shape, self._dtype = device, shape, dtype
         self._allocation: Allocation | None = allocation
-        self._shape = shape
-        self._dtype = dtype
         self._view_offset = view_offset
 
     @property
@@ -67,7 +65,7 @@ class Tensor:
     def numpy(self) -> Array:
         """Copy it to a new NumPy array."""
         array = np.empty(self._shape, self._dtype)
-        self._read(0, raw_bytes(array, self._dtype))
+        self._copy("reading", 0, array.nbytes, raw_bytes(array, self._dtype))
         return array
 
     def copyfrom(self, array: ArrayLike) -> Self:
@@ -78,14 +76,14 @@ class Tensor:
             raise ValueError(
                 f"cannot copy an array of shape {source.shape} to a tensor of shape {self._shape}"
             )
-        self._write(0, self.nbytes, raw_bytes(source, self._dtype))
+        self._copy("writing", 0, self.nbytes, raw_bytes(source, self._dtype))
         return self
 
     def read_bytes(self, offset: int, size: int) -> bytes:
         """Copy `size` bytes from `offset`, which counts in bytes too."""
         offset, size = self._check_range("read", offset, size)
         data = bytearray(size)
-        self._read(offset, memoryview(data))
+        self._copy("reading", offset, size, memoryview(data))
         return bytes(data)
 
     def write_bytes(self, offset: int, data: BytesLike) -> None:
@@ -93,8 +91,7 @@ class Tensor:
         if isinstance(data, np.ndarray):
             data = as_array(data, None, "write_bytes").tobytes()
         raw = memoryview(data).tobytes()
-        offset, size = self._check_range("write", offset, len(raw))
-        self._write(offset, size, memoryview(raw))
+        self._copy("writing", *self._check_range("write", offset, len(raw)), memoryview(raw))
 
     def free(self) -> None:
         """Return the memory now, which ends its views too. Freeing a view ends only the view."""
@@ -163,9 +160,6 @@ class Tensor:
             raise StaleHandle(f"{self._name} on {self._device} {gone}")
         return self._allocation
 
-    def _span(self, offset: int, size: int, data: memoryview | None) -> Span:
-        return self._live().span((self._view_offset or 0) + offset, size, data)
-
     def _check_range(self, verb: str, offset: int, size: int) -> tuple[int, int]:
         self._live()
         offset, size = operator.index(offset), operator.index(size)
@@ -176,20 +170,14 @@ class Tensor:
             )
         return offset, size
 
-    def _read(self, offset: int, into: memoryview) -> None:
+    def _copy(self, doing: str, offset: int, size: int, data: memoryview | None) -> None:
+        """`doing` is "reading" or "writing". With no `data`, it writes zeros."""
         remote = self._device._remote
         with remote.lock:
-            span = self._span(offset, len(into), into)
+            spans = [self._live().span((self._view_offset or 0) + offset, size, data)]
             remote.ready()
-            remote.run(Job(reads=[span]), f"reading {self._name}")
-
-    def _write(self, offset: int, size: int, data: memoryview | None) -> None:
-        """None writes zeros."""
-        remote = self._device._remote
-        with remote.lock:
-            span = self._span(offset, size, data)
-            remote.ready()
-            remote.run(Job(writes=[span]), f"writing {self._name}")
+            job = Job(reads=spans) if doing == "reading" else Job(writes=spans)
+            remote.run(job, f"{doing} {self._name}")
 
 
 def locate_tensor(tensor: Tensor, remote: Remote, what: str) -> tuple[Allocation, int]:
@@ -208,14 +196,11 @@ def new_tensor(
 ) -> Tensor:
     """`fill` is its data, or 0 for zeros, or None to leave what its memory held."""
     if not isinstance(device, Device):
-        raise TypeError(
-            f"device must be a Device, such as session.cpu(0), not {type(device).__name__}"
-        )
+        raise TypeError(f"device must be a Device, such as session.cpu(0), not {device!r:.60}")
     if device._remote is not remote:
         raise ValueError(f"{device} belongs to another session")
     try:
-        axes = shape if np.iterable(shape) else [shape]
-        lengths = tuple(map(operator.index, axes))
+        lengths = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
     except TypeError:
         raise TypeError(f"a shape is an integer or a sequence of them, not {shape!r}") from None
     if any(length < 0 for length in lengths):
@@ -224,7 +209,9 @@ def new_tensor(
     tensor = Tensor(device, remote.allocator(device._key).allocate(size, holder), lengths, dtype)
     try:
         if fill is not None:
-            tensor._write(0, size, None if isinstance(fill, int) else raw_bytes(fill, dtype))
+            tensor._copy(
+                "writing", 0, size, None if isinstance(fill, int) else raw_bytes(fill, dtype)
+            )
     except BaseException:
         tensor.free()  # the traceback would keep it
         raise

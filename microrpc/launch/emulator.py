@@ -133,31 +133,28 @@ def _listen(port: int | None, last_port: int) -> socket.socket:
 
 
 class _Relay:
-    """Passes bytes between the device and one client at a time."""
+    """Passes bytes between the device and one client at a time, until the device ends."""
 
     def __init__(self, listener: socket.socket, device: ProcessTransport) -> None:
-        self._listener = listener
-        self._device = device
+        self._listener, self._device = listener, device
         self._client: socket.socket | None = None
-        self._failure: Disconnected | None = None
-        self._stopping = False
 
     def run(self) -> None:
-        listening = threading.Thread(target=self._device_to_client, daemon=True)
-        listening.start()
-        try:
-            while not self._failure:
-                sources = [self._listener] + ([self._client] if self._client else [])
-                ready = select.select(sources, [], [], 0.2)[0]
+        threading.Thread(target=self._serve_clients, daemon=True).start()
+        while True:
+            if (data := self._device.read(0.1)) and (client := self._client):
+                with contextlib.suppress(OSError):
+                    client.sendall(data)
+
+    def _serve_clients(self) -> None:
+        with contextlib.suppress(OSError, ValueError):  # `run` has ended, and closed our files
+            while True:
+                ready = select.select([self._listener, *filter(None, [self._client])], [], [])[0]
                 # The client goes first: one that has just hung up must not turn the next away.
                 if self._client and self._client in ready:
                     self._client_to_device(self._client)
-                elif ready:
+                else:
                     self._accept()
-            raise self._failure
-        finally:
-            self._stopping = True
-            listening.join(1)
 
     def _accept(self) -> None:
         with contextlib.suppress(OSError):
@@ -170,24 +167,11 @@ class _Relay:
                     newcomer.sendall(PORT_IN_USE + b"\r\n")
 
     def _client_to_device(self, client: socket.socket) -> None:
-        try:
-            data = client.recv(READ_SIZE)
-        except OSError:
-            data = b""
-        if data:
-            self._device.write_all(data)
-        else:
-            self._client = None
-            client.close()
-
-    def _device_to_client(self) -> None:
-        try:
-            while not self._stopping:
-                if (data := self._device.read(0.1)) and (client := self._client):
-                    with contextlib.suppress(OSError):
-                        client.sendall(data)
-        except Disconnected as error:
-            self._failure = error
+        with contextlib.suppress(OSError):
+            if data := client.recv(READ_SIZE):
+                return self._device.write_all(data)
+        self._client = None
+        client.close()
 
 
 def _main() -> None:

@@ -1,4 +1,4 @@
-"""The command that runs an image under QEMU."""
+"""The command that runs firmware under QEMU, or as a process."""
 
 from pathlib import Path
 
@@ -18,7 +18,9 @@ _OPTIONS = (
 _EMULATOR_MARKER = 0x756D6571  # as in firmware/arch/mcu/mcu.c
 
 
-def qemu_command(board: Board, elf: Path) -> list[str]:
+def emulator_command(board: Board, elf: Path) -> list[str]:
+    if board.abi.family.is_host:
+        return [str(elf)]
     if not board.emulator:
         raise ConnectError(f"{board.name} cannot be emulated: its board.toml has no 'emulator'")
     program, *machine = board.emulator

@@ -2,7 +2,6 @@
 
 import importlib.util
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -13,8 +12,8 @@ from pathlib import Path
 from microrpc.boards import Board
 from microrpc.errors import ConnectError
 from microrpc.extras import install_extra
-from microrpc.text import printable, printable_lines
-from microrpc.tools import find_tool
+from microrpc.text import printable
+from microrpc.tools import find_tool, run_tool
 
 DEFAULT_GDB_SERVER = "127.0.0.1:3333"
 
@@ -129,19 +128,10 @@ def _with_gdb(gdb: list[str], server: str, folder: str) -> None:
 
 def _run(name: str, command: list[str], folder: str) -> str:
     try:
-        done = subprocess.run(
-            command,
-            cwd=folder,
-            env=os.environ | {"LC_ALL": "C"},  # its words are matched
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            timeout=_SECONDS,
-        )
+        succeeded, said = run_tool(command, cwd=folder, timeout=_SECONDS)
     except subprocess.TimeoutExpired:
         raise ConnectError(f"{name} did not finish in {_SECONDS} s. Replug the probe.") from None
-    said = printable_lines(done.stdout)
-    if done.returncode:
+    if not succeeded:
         raise _failure(name, said)
     return said
 

@@ -42,7 +42,7 @@ def load(remote: Remote, path: PathLike | None, ops: Ops | None) -> Model:
             return Model(remote, manifest, arena, layers_in_flash(remote))
 
         require_loader(remote)
-        admit = partial(_admit, remote, remote.allocator(remote.default_device()).total_bytes)
+        admit = partial(_admit, remote, remote.allocator().total_bytes)
         generate = open_model(Path(path), ops, lambda: compiler_for(remote.info.abi), admit)
         bundle = generate(OWN_PREFIX)
         module, arena = _place(remote, bundle)
@@ -81,7 +81,9 @@ def _place(remote: Remote, bundle: Bundle) -> tuple[Module, Allocation]:
 
 
 def _allocate_arena(remote: Remote, manifest: Manifest) -> Allocation:
-    return remote.allocate(manifest.arena_bytes, f"the arena of {printable(manifest.name)}")
+    return remote.allocator().allocate(
+        manifest.arena_bytes, f"the arena of {printable(manifest.name)}"
+    )
 
 
 def _too_large(remote: Remote, manifest: Manifest, what: str, size: int) -> ModelError:

@@ -146,7 +146,7 @@ class Arguments:
         )
         if not result.is_record:
             return packed
-        room = remote.allocate(result.size, str(result), result.alignment)
+        room = remote.allocator().allocate(result.size, str(result), result.alignment)
         self._returned = Ref(result, remote, room.address, room)
         self._given.append(room)
         self._watches += Watch.of(self._returned)

@@ -71,7 +71,7 @@ def require_loader(remote: Remote) -> None:
 
 
 def likely_site(remote: Remote) -> Site:
-    allocator, info = remote.allocator(remote.default_device()), remote.info
+    allocator, info = remote.allocator(), remote.info
     return first_site(info.abi, info.emulated, allocator.region.address, allocator.free_bytes)
 
 
@@ -80,12 +80,14 @@ def load_compiled(remote: Remote, compiled: Compiled, name: str, heap: int | Non
     site = likely_site(remote)
     trial = compiled.measure(site)
     if heap is None:
-        free = remote.allocator(remote.default_device()).free_bytes
+        free = remote.allocator().free_bytes
         heap = min(free // 8, _DEFAULT_HEAP) if "malloc" in trial.symbols else 0
 
     room = round_up(trial.size + _RELINK_SLACK, ALIGNMENT)
     try:
-        home = remote.allocate(room + heap, f"module {name}", max(site.page, trial.alignment))
+        home = remote.allocator().allocate(
+            room + heap, f"module {name}", max(site.page, trial.alignment)
+        )
     except OutOfMemory as error:
         raise OutOfMemory(
             f"module {name} needs {trial.size:,} B of code and data and {heap:,} B of heap:"
@@ -118,7 +120,7 @@ def _copy_and_start(
 
     remote.loaded_code[home] = elf
     start = table_function(remote, Service.START)
-    code = layout.symbols["mrpc_module_start"], home.address, layout.code_end
+    code = layout.symbols["mrpc_module_start"], home.address, home.address + layout.code_size
     name = f"the constructors of {name}"
     labelled(start, name, f"calling {name}")(*code, home.address + room, home.nbytes - room)
     return layout.symbols

@@ -115,7 +115,7 @@ class Module:
             if fields:
                 value = fields if ctype.is_record else fields["value"]
                 Encoder(remote).put(data, 0, ctype, value, str(ctype))
-            room = remote.allocate(size, str(ctype), innermost(ctype).alignment)
+            room = remote.allocator().allocate(size, str(ctype), innermost(ctype).alignment)
             write_encoded(ref := Ref(ctype, remote, room.address, room), data)
         return Struct(ref) if ctype.is_record else Variable(ref)
 

@@ -101,7 +101,9 @@ class Stage:
         if (key := data.identity) not in self._staged:
             size = len(raw := self.linked(data, call))
             raw += GUARD if data.writable else b""
-            new = self._remote.allocate(len(raw) or 1, f"the copy of {data.name}", data.alignment)
+            new = self._remote.allocator().allocate(
+                len(raw) or 1, f"the copy of {data.name}", data.alignment
+            )
             self._allocations[key] = new
             sent = new.span(0, len(raw), memoryview(raw))
             new.nbytes = size

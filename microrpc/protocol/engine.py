@@ -90,22 +90,17 @@ class Engine:
         self._ping_interval = 0.0
         self._answer_due = 0.0
 
-    def start(self, job: Job, now: float) -> None:
+    def start(self, job: Job, now: float, restart: bool = False) -> None:
+        """With `restart`, the job never finishes, and ends with `Restarted`."""
         if not self._finished:
             self._draining = True
-            self._restart_wanted = False
             self._flight.clear()
             self._bytes_ahead = self._bytes_owed = 0
             self._ping_interval = self._pacer.patience
         self._finished = False
-        self._job = job
+        self._job, self._restart_wanted = job, restart
         self._ping_at = now if self._draining else now + self._timeout
         self._watchdog.start(now, self._call_timeout if job.call is None else job.call.timeout)
-
-    def start_restart(self, now: float) -> None:
-        """Begin a job that never finishes, and ends with `Restarted`."""
-        self.start(Job(), now)
-        self._restart_wanted = True
 
     @property
     def can_stop_call(self) -> bool:
@@ -217,7 +212,9 @@ class Engine:
         events: list[Event] = []
         for kind, tag, body in self._deframer.feed(data):
             try:
-                if m.OK <= kind < m.WELCOME and kind != m.NO_SESSION:
+                if kind == m.NO_SESSION:
+                    events.append(Restarted())
+                elif m.OK <= kind < m.WELCOME:
                     self._take_answer(kind, tag, body, now)
                 else:
                     self._take_notice(kind, body, now)
@@ -231,7 +228,9 @@ class Engine:
         return events
 
     def listen(self, data: bytes) -> list[Event]:
-        """As `receive`, while no job runs. Answers to one that was abandoned are dropped."""
+        """As `receive`, while no job runs. Answers to one that was abandoned are dropped:
+        the next job asks again.
+        """
         frames = self._deframer.feed(data) + self._deframer.take_lines()
         return [event for frame in frames for event in self._events_of(*frame)]
 
@@ -240,7 +239,7 @@ class Engine:
             self._counts.damaged_frames += 1
         elif kind in (TEXT, m.LOG):
             return [Printed(body, tag if kind == m.LOG else None)]
-        return [Restarted()] if kind == m.NO_SESSION else []
+        return []
 
     def _take_notice(self, kind: int, body: bytes, now: float) -> None:
         if kind == m.LOG:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from microrpc.errors import ConnectError, MicroRPCError, PortBusy, VersionMismatch
-from microrpc.firmware import Firmware
 from microrpc.pytest_plugin.claim import is_in_farm, is_shared, named_board
 from microrpc.session import Session
 from microrpc.targets import connect
+from microrpc.toolchain.stock import Firmware
 
 _BUSY_SECONDS = 2  # a serial server may take a moment to see that its last client has gone
 _RETRY_INTERVAL = 0.1

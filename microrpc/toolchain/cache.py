@@ -11,10 +11,10 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from microrpc.errors import BuildError
 from microrpc.paths import cache_folder
@@ -23,14 +23,15 @@ from microrpc.toolchain.compilers import Compiler
 # Variables through which a compiler finds headers or libraries.
 _ENVIRONMENT = ("CPATH", "C_INCLUDE_PATH", "LIBRARY_PATH", "SDKROOT")
 
+Inputs = dict[str, str | None]
+"""The digest of each file that a result depends on; None for one that must not exist."""
 
-@dataclass(frozen=True)
-class Object:
+
+class Object(NamedTuple):
     path: Path
+    inputs: Inputs
     content: str
     """A digest of the source and its headers, wherever they lie."""
-    inputs: dict[str, str | None]
-    """The digest of each file that it depends on; None for one that must not exist."""
 
 
 def digest(*parts: object) -> str:
@@ -49,65 +50,72 @@ def compile_object(
     compiler: Compiler, source: Path, flags: Sequence[str], name: str = ""
 ) -> Object:
     """Runs the compiler only if the source, a header that it read, or a flag has changed."""
-    record = _folder("objects") / f"{_key(compiler, flags, source, file_digest(source))}.json"
-    with contextlib.suppress(OSError, ValueError):
-        inputs = json.loads(record.read_text("utf-8"))
-        if _unchanged(inputs):
-            found = _object_for(record, inputs)
-            if found.path.exists():
-                return found
-
+    key = list(flags), source, file_digest(source)
+    if (known := recall(compiler, key)) and os.path.exists(known[0]):
+        return Object(Path(known[0]), *known[1:])
     while True:
         with _scratch() as scratch:
-            began = _file_system_time(scratch)
+            began = scratch.stat().st_mtime_ns  # by the file system's clock
             output, rules = scratch / "object.o", scratch / "object.d"
-            arguments = ["-c", str(source), "-o", str(output)]
-            arguments += ["-MMD", "-MT", "o", "-MF", str(rules)]
+            arguments = [
+                "-c",
+                str(source),
+                "-o",
+                str(output),
+                "-MMD",
+                "-MT",
+                "o",
+                "-MF",
+                str(rules),
+            ]
             compiler.run([*flags, *arguments], f"compiling {name or source.name}")
 
             read = [source, *_prerequisites(rules)]
-            inputs = {str(path): file_digest(path) for path in _with_rivals(read, flags)}
-            inputs |= {str(path): file_digest(path) for path in _embedded(read, flags)}
+            paths = _with_rivals(read, flags) + _embedded(read, flags)
+            inputs = {str(path): file_digest(path) for path in paths}
             if any(began < path.stat().st_mtime_ns <= time.time_ns() for path in read):
                 continue  # saved during the build, so the digests may not be of what was compiled
-            made = _object_for(record, inputs)
-            os.replace(output, made.path)
-            rules.write_text(json.dumps(inputs), "utf-8")
-            os.replace(rules, record)
+            path = _folder("objects") / f"{_key(compiler, key, inputs)}.o"
+            os.replace(output, path)
+            made = Object(path, inputs, digest([known for known in inputs.values() if known]))
+            remember(compiler, key, inputs, made)
             return made
 
 
 def link_elf(compiler: Compiler, name: str, objects: Sequence[Path], flags: Sequence[str]) -> Path:
-    paths = [str(path) for path in objects]
+    arguments = [*map(str, objects), *flags]
     files_in_flags = [file_digest(flag) for flag in flags]  # the linker script, a library
-    image = _folder("images") / _key(compiler, flags, paths, files_in_flags) / f"{name}.elf"
-    if not image.exists():
+    elf = _folder(f"images/{_key(compiler, arguments, files_in_flags)}") / f"{name}.elf"
+    return make_once(elf, lambda new: compiler.run([*arguments, "-o", str(new)], f"linking {name}"))
+
+
+def make_once(path: Path, make: Callable[[Path], object]) -> Path:
+    """Unless the file is there, have `make` write it under a scratch name."""
+    if not path.exists():
         with _scratch() as scratch:
-            compiler.run([*paths, *flags, "-o", str(scratch / image.name)], f"linking {name}")
-            image.parent.mkdir(exist_ok=True)
-            if not image.exists():  # another process may have won, and be running it by now
-                os.replace(scratch / image.name, image)
-    return image
+            make(scratch / path.name)
+            if not path.exists():  # another process may have won, and be running it by now
+                os.replace(scratch / path.name, path)
+    return path
 
 
 def recall(compiler: Compiler, key: object) -> Any:
     """What `remember` was given under this key, or None if one of its inputs has changed."""
     with contextlib.suppress(OSError, ValueError):
-        inputs, value = json.loads((_folder("results") / _key(compiler, (), key)).read_bytes())
-        return value if _unchanged(inputs) else None
+        inputs, value = json.loads((_folder("results") / _key(compiler, key)).read_bytes())
+        return value if all(file_digest(path) == known for path, known in inputs.items()) else None
     return None
 
 
-def remember(compiler: Compiler, key: object, inputs: dict[str, str | None], value: object) -> None:
-    _write(_folder("results") / _key(compiler, (), key), json.dumps([inputs, value]).encode())
+def remember(compiler: Compiler, key: object, inputs: Inputs, value: object) -> None:
+    text = json.dumps([inputs, value], default=str)
+    _write(_folder("results") / _key(compiler, key), text.encode())
 
 
 def store_text(text: str, suffix: str) -> Path:
     """A file that holds generated text, named by its content."""
     path = _folder("generated") / f"{digest(text)}{suffix}"
-    if not path.exists():
-        _write(path, text.encode())
-    return path
+    return make_once(path, lambda new: new.write_bytes(text.encode()))
 
 
 def store_files(kind: str, files: dict[str, bytes]) -> Path:
@@ -116,13 +124,8 @@ def store_files(kind: str, files: dict[str, bytes]) -> Path:
     folder = f"{kind}/{digest(contents)}"
     for name, data in files.items():
         inside, _, file = f"{folder}/{name}".rpartition("/")
-        if not (path := _folder(inside) / file).exists():
-            _write(path, data)
+        make_once(_folder(inside) / file, partial(Path.write_bytes, data=data))
     return _folder(folder)
-
-
-def write_beside(image: Path, suffix: str, data: bytes) -> None:
-    _write(image.with_suffix(suffix), data)
 
 
 def _write(path: Path, data: bytes) -> None:
@@ -131,27 +134,13 @@ def _write(path: Path, data: bytes) -> None:
         os.replace(scratch / "file", path)
 
 
-def _unchanged(inputs: dict[str, str | None]) -> bool:
-    return all(file_digest(path) == known for path, known in inputs.items())
-
-
-def convert_elf(compiler: Compiler, elf: Path, form: str, suffix: str) -> Path:
-    """The image in one of objcopy's forms, beside the ELF file."""
-    output = elf.with_suffix(suffix)
-    if not output.exists():
-        with _scratch() as scratch:
-            compiler.convert(elf, form, scratch / output.name)
-            os.replace(scratch / output.name, output)
-    return output
-
-
 def remember_build(build_id: str, elf: Path) -> None:
     if find_build(build_id) != elf:
         _write(_folder("builds") / build_id, os.fsencode(elf))
 
 
 def find_build(build_id: str) -> Path | None:
-    """The image with this id, if it was built here. The id comes from a device."""
+    """The ELF file with this id, if it was built here. The id comes from a device."""
     if re.fullmatch("[0-9a-f]{16}", build_id):
         with contextlib.suppress(OSError):
             elf = Path(os.fsdecode((cache_folder() / "builds" / build_id).read_bytes()))
@@ -159,14 +148,9 @@ def find_build(build_id: str) -> Path | None:
     return None
 
 
-def _key(compiler: Compiler, flags: Sequence[str], *more: object) -> str:
+def _key(compiler: Compiler, *more: object) -> str:
     environment = [os.environ.get(name) for name in _ENVIRONMENT]
-    return digest(compiler.command, compiler.identity, environment, list(flags), *more)
-
-
-def _object_for(record: Path, inputs: dict[str, str | None]) -> Object:
-    content = digest([known for known in inputs.values() if known])
-    return Object(record.with_name(f"{digest(record.stem, inputs)}.o"), content, inputs)
+    return digest(compiler.command, compiler.identity, environment, *more)
 
 
 def _prerequisites(rules: Path) -> list[Path]:
@@ -195,10 +179,6 @@ def _embedded(read: list[Path], flags: Sequence[str]) -> list[Path]:
     directive = re.compile(rb'\.(?:incbin|include)\s+\\?"([^"\\\0]+)')
     names = [name for path in read for name in directive.findall(path.read_bytes())]
     return [folder / os.fsdecode(name) for name in names for folder in folders]
-
-
-def _file_system_time(new_folder: Path) -> int:
-    return new_folder.stat().st_mtime_ns
 
 
 def _folder(name: str) -> Path:

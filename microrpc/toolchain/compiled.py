@@ -3,13 +3,11 @@
 import os
 from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import Any
 
-from microrpc.elf.interface import THUNK_PREFIX, Interface
-from microrpc.toolchain.cache import compile_object, digest, recall, remember, store_text
+from microrpc.elf.interface import Interface
+from microrpc.toolchain.cache import digest, recall, remember
 from microrpc.toolchain.compilers import Compiler
 from microrpc.toolchain.linker import (
-    RUNTIME_FLAGS,
     TRIAL_ADDRESS,
     Layout,
     Site,
@@ -18,7 +16,6 @@ from microrpc.toolchain.linker import (
 )
 from microrpc.toolchain.options import Sources
 from microrpc.toolchain.search import source_files
-from microrpc.toolchain.thunks import write_table
 
 
 @dataclass(frozen=True)
@@ -49,35 +46,17 @@ def compile_sources(compiler: Compiler, sources: Sources, in_flash: bool) -> Com
     library = [(path, path.stat().st_mtime_ns) for path in source_files(sources.search)]
     key = in_flash, astuple(sources), library, _code_stamp()
     made = recall(compiler, key)
-    if made is None or not all(map(os.path.exists, made["objects"])):
-        made, inputs = _compile(compiler, sources, in_flash)
-        remember(compiler, key, inputs, made)
-    objects = [Path(path) for path in made["objects"]]
-    interface = Interface.from_json(made["interface"])
-    return Compiled(
-        compiler, interface, objects, made["link_flags"], made["roots"], made["content"]
-    )
+    if made is None or not all(map(os.path.exists, made[1])):
+        from microrpc.toolchain.resolve import Resolver  # pyelftools is slow to import
 
-
-def _compile(
-    compiler: Compiler, sources: Sources, in_flash: bool
-) -> tuple[dict[str, Any], dict[str, str | None]]:
-    from microrpc.toolchain.resolve import resolve  # pyelftools is slow to import
-
-    program = resolve(compiler, sources, in_flash)
-    interface = program.interface
-    generated = program.thunks + (write_table(interface) if in_flash else "")
-    thunks = compile_object(compiler, store_text(generated, ".c"), RUNTIME_FLAGS)
-    objects = [*program.objects, thunks, *([] if in_flash else program.support)]
-    roots = [THUNK_PREFIX + name for name, f in interface.functions.items() if not f.problem]
-    made = {
-        "interface": interface.to_json(),
-        "objects": [str(item.path) for item in objects],
-        "content": digest([item.content for item in objects]),
-        "link_flags": program.link_flags,
-        "roots": roots + program.roots,
-    }
-    return made, {path: known for item in objects for path, known in item.inputs.items()}
+        resolver = Resolver(compiler, sources, in_flash)
+        objects, interface, roots = resolver.build()
+        paths, inputs, contents = zip(*objects, strict=True)
+        made = interface.to_json(), paths, resolver.link_flags, roots, digest(contents)
+        remember(
+            compiler, key, {path: known for each in inputs for path, known in each.items()}, made
+        )
+    return Compiled(compiler, Interface.from_json(made[0]), list(map(Path, made[1])), *made[2:])
 
 
 def _code_stamp() -> list[int]:

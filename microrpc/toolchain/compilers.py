@@ -6,7 +6,6 @@ import os
 import platform
 import shlex
 import shutil
-import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,8 +14,7 @@ from pathlib import Path
 from microrpc.cpu import Abi
 from microrpc.errors import BuildError
 from microrpc.extras import install_extra
-from microrpc.text import printable_lines
-from microrpc.tools import ON_DEBIAN, find_tool, install_line
+from microrpc.tools import ON_DEBIAN, find_tool, install_line, run_tool
 
 
 @dataclass(frozen=True)
@@ -25,11 +23,11 @@ class Compiler:
     """The program, and the flags that choose the target."""
     abi: Abi
     link_flags: tuple[str, ...] = ()
+    module_flags: tuple[str, ...] = ()
+    """As `link_flags`, for a module."""
     libc_flags: tuple[str, ...] | None = ()
     """What lets users' code find the C library's headers; None if there are none."""
     objcopy: str | None = None
-    module_flags: tuple[str, ...] = ()
-    """As `link_flags`, for a module."""
     libc_link_flags: tuple[str, ...] = ()
     """What adds the C library to a link, where that is done only when it is needed."""
 
@@ -61,13 +59,9 @@ def compiler_for(abi: str) -> Compiler:
 def _gcc(abi: Abi, flags: tuple[str, ...]) -> Compiler:
     gcc = find_tool(*abi.family.compilers)
     link_flags = ("-nostartfiles", "-Wl,--gc-sections", "-lm")
-    return Compiler(
-        (gcc, *flags, _c_library(gcc, abi.family.c_libraries)),
-        abi,
-        link_flags,
-        objcopy="objcopy".join(gcc.rsplit("gcc", 1)),
-        module_flags=(*link_flags, "-Wl,--no-demangle"),
-    )
+    command = gcc, *flags, _c_library(gcc, abi.family.c_libraries)
+    objcopy = "objcopy".join(gcc.rsplit("gcc", 1))
+    return Compiler(command, abi, link_flags, (*link_flags, "-Wl,--no-demangle"), objcopy=objcopy)
 
 
 def _c_library(gcc: str, specs: Sequence[str]) -> str:
@@ -83,27 +77,16 @@ def _cc(abi: Abi, flags: tuple[str, ...]) -> Compiler:
     program, *given = shlex.split(os.environ.get("CC", "")) or ["cc"]
     found = shutil.which(program) or (program == "cc" and shutil.which("gcc"))
     if not found:
-        raise BuildError(
-            f"the C compiler {program!r} was not found.{ON_DEBIAN}{install_line('gcc libc6-dev')}"
-        )
-    # At a fixed address, so that the place of a crash can be looked up in the image.
+        advice = ON_DEBIAN + install_line("gcc libc6-dev")
+        raise BuildError(f"the C compiler {program!r} was not found.{advice}")
+    # At a fixed address, so that a crash can be looked up in the ELF file.
     link_flags = ("-lm", "-ldl", "-no-pie") if sys.platform == "linux" else ("-lm",)
-    return Compiler(
-        (found, *given, *flags),
-        abi,
-        link_flags,
-        module_flags=(
-            "-nostdlib",
-            "-static",
-            "-no-pie",
-            "-Wl,--gc-sections,--build-id=none,--no-demangle",
-            "-lgcc",
-        ),
-    )
+    bare = "-nostdlib", "-static", "-no-pie", "-Wl,--gc-sections,--build-id=none,--no-demangle"
+    return Compiler((found, *given, *flags), abi, link_flags, module_flags=(*bare, "-lgcc"))
 
 
 def _zig(abi: Abi, flags: tuple[str, ...]) -> Compiler:
-    """Zig's C compiler, which runs on any host. For stock images, an x86 Linux gcc will do."""
+    """Zig's C compiler, which runs on any host. For stock firmware, an x86 Linux gcc will do."""
     command: tuple[str, ...]
     if zig := _find_zig():
         command = (zig, "cc", "-target", "x86-freestanding-none", f"-mcpu={abi.cpu}", *flags)
@@ -129,11 +112,8 @@ def _zig(abi: Abi, flags: tuple[str, ...]) -> Compiler:
 
 def _find_zig() -> str | None:
     package = importlib.util.find_spec("ziglang")
-    return (
-        shutil.which("zig", path=Path(package.origin).parent)
-        if package and package.origin
-        else None
-    )
+    origin = package.origin if package else None
+    return origin and shutil.which("zig", path=Path(origin).parent)
 
 
 def _ask(program: str, *question: str) -> str:
@@ -148,16 +128,9 @@ def _answer(command: tuple[str, ...], size: int, modified: int) -> str:
 
 def _run(command: list[str], doing: str) -> str:
     try:
-        done = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env=os.environ | {"LC_ALL": "C"},
-        )
+        succeeded, said = run_tool(command)
     except OSError as error:
         raise BuildError(f"{doing}: cannot run {command[0]}: {error.strerror}") from error
-    said = printable_lines(done.stdout)
-    if done.returncode:
+    if not succeeded:
         raise BuildError(f"{doing} failed:\n{said}")
     return said

@@ -1,18 +1,17 @@
 """Link objects into a module: one block of RAM, at a given address."""
 
-import contextlib
 import ctypes
 import json
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from microrpc.cpu import Abi
 from microrpc.errors import BuildError
 from microrpc.paths import FIRMWARE
-from microrpc.toolchain.cache import Object, compile_object, link_elf, store_text, write_beside
+from microrpc.toolchain.cache import Object, compile_object, link_elf, make_once, store_text
 from microrpc.toolchain.compilers import Compiler
 from microrpc.toolchain.options import FLAGS
 
@@ -37,8 +36,7 @@ class MissingName(BuildError):
         return str(self).replace("functions= names", "cannot find", 1)
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """What the host needs of a linked module."""
 
     size: int
@@ -46,12 +44,8 @@ class Layout:
     symbols: dict[str, int]
 
     @property
-    def code_end(self) -> int:
-        return self.symbols["mrpc_module_code_end"]
-
-    @property
     def code_size(self) -> int:
-        return self.code_end - self.symbols["mrpc_module_address"]
+        return self.symbols["mrpc_module_code_end"] - self.symbols["mrpc_module_address"]
 
 
 class Site(NamedTuple):
@@ -93,11 +87,9 @@ def link_module(
     lines += [f'EXTERN("{name}")' for name in roots]
     lines += [f"{name} = mrpc_module_address;" for name in elsewhere]
     script = "\n".join([*lines, (FIRMWARE / "module" / "module.ld").read_text("utf-8")])
-    script_flags = ["-T", str(store_text(script, ".ld"))]
-    flags = [flag for flag in flags if not flag.startswith("-fsanitize")]
-    return link_elf(
-        compiler, "module", objects, [*FLAGS, *flags, *compiler.module_flags, *script_flags]
-    )
+    flags = [*FLAGS, *(flag for flag in flags if not flag.startswith("-fsanitize"))]
+    flags += [*compiler.module_flags, "-T", str(store_text(script, ".ld"))]
+    return link_elf(compiler, "module", objects, flags)
 
 
 def undefined_symbols(error: BuildError) -> dict[str, str]:
@@ -109,10 +101,8 @@ def undefined_symbols(error: BuildError) -> dict[str, str]:
             function = found[1]
         if found := re.search(r"(?:([^/:]+:\d+)\S*: )?undefined reference to [`'](.+)'", line):
             needs.setdefault(found[2], f"{function} ({found[1]})" if found[1] else function)
-    pattern = (
-        r"undefined (?:hidden )?symbol: (.+)\n>>> referenced by (\S+).*\n(?:>>> .*:\((.+?)\))?"
-    )
-    for symbol, place, function in re.findall(pattern, str(error) + "\n"):
+    lld = r"undefined (?:hidden )?symbol: (.+)\n>>> referenced by (\S+).*\n(?:>>> .*:\((.+?)\))?"
+    for symbol, place, function in re.findall(lld, str(error) + "\n"):
         needs.setdefault(symbol, f"{function} ({place})".lstrip())
     return needs
 
@@ -124,23 +114,21 @@ def is_host_function(name: str) -> bool:
         address = ctypes.cast(library[name], ctypes.c_void_p).value or 0
     except AttributeError:
         return False
-    code = re.findall(
-        r"^(\w+)-(\w+) ..x", Path("/proc/self/maps").read_text("latin-1"), re.MULTILINE
-    )
+    maps = Path("/proc/self/maps").read_text("latin-1")
+    code = re.findall(r"^(\w+)-(\w+) ..x", maps, re.MULTILINE)
     return any(int(start, 16) <= address < int(end, 16) for start, end in code)
 
 
 def read_module(elf: Path) -> tuple[Layout, bytes]:
     """Its layout, and the bytes to load: all but the zeros at its end."""
-    with contextlib.suppress(OSError, ValueError):
-        layout = Layout(**json.loads(elf.with_suffix(".json").read_bytes()))
-        return layout, elf.with_suffix(".bin").read_bytes()
+    extracted = make_once(elf.with_suffix(".json"), partial(_extract, elf))
+    layout, image = json.loads(extracted.read_bytes())
+    return Layout(*layout), bytes.fromhex(image)
 
+
+def _extract(elf: Path, into: Path) -> None:
     from microrpc.elf.file import ElfFile
 
     file = ElfFile(elf)
     image, size, alignment = file.image(file.addresses["mrpc_module_address"])
-    layout = Layout(size, alignment, file.addresses)
-    write_beside(elf, ".bin", image)
-    write_beside(elf, ".json", json.dumps(asdict(layout)).encode())
-    return layout, image
+    into.write_text(json.dumps([Layout(size, alignment, file.addresses), image.hex()]), "ascii")

@@ -4,14 +4,14 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from microrpc.elf.c_types import VOID, CType, Declared, Prototype
 from microrpc.elf.dwarf import DebugInfo
 from microrpc.elf.file import ElfFile, Symbol
-from microrpc.elf.interface import ENTRY_PREFIX, Interface
+from microrpc.elf.interface import ENTRY_PREFIX, THUNK_PREFIX, Interface
 from microrpc.errors import BuildError
 from microrpc.extras import install_extra
 from microrpc.text import suggest
@@ -33,26 +33,13 @@ from microrpc.toolchain.options import (
     is_c_name,
 )
 from microrpc.toolchain.search import Search
-from microrpc.toolchain.thunks import write_thunks
+from microrpc.toolchain.thunks import write_table, write_thunks
 
 _UNDECLARED = r"'(\w+)' (?:undeclared|was not declared)|undeclared identifier '(\w+)'"
 _IN_FIRMWARE = r"(mrpc|__asan|__ubsan)_\w+"  # which the trial link, as a module, lacks
 _TABLES = ("mrpc_user_functions", "mrpc_model_functions")  # which the stock application serves
 _PACKED = "mrpc_packed"
 _MOST_SHOWN = 8
-
-
-@dataclass
-class Resolved:
-    objects: list[Object]
-    """The user's, with those that the search added."""
-    support: list[Object]
-    """What they need as a module."""
-    link_flags: list[str]
-    interface: Interface
-    roots: list[str]
-    """The symbols that the linker must keep."""
-    thunks: str
 
 
 @dataclass
@@ -68,14 +55,14 @@ class _Unit:
         return {name for name, symbol in self.defined.items() if symbol.binding != "weak"}
 
 
-def resolve(compiler: Compiler, sources: Sources, in_flash: bool) -> Resolved:
-    if compiler.libc_flags is None:
-        raise BuildError(f"building your own C for x86 needs microrpc[x86]. {install_extra('x86')}")
-    return _Builder(compiler, sources, in_flash).build()
+class Resolver:
+    """Compiles and links on trial until nothing is missing."""
 
-
-class _Builder:
     def __init__(self, compiler: Compiler, sources: Sources, in_flash: bool) -> None:
+        if compiler.libc_flags is None:
+            raise BuildError(
+                f"building your own C for x86 needs microrpc[x86]. {install_extra('x86')}"
+            )
         self._compiler, self._sources, self._in_flash = compiler, sources, in_flash
         self._search = Search(sources.search)
         self._units: list[_Unit] = []
@@ -83,9 +70,10 @@ class _Builder:
         self._entries: list[str] = []
         self._imports: list[str] = []
         self._in_firmware: list[str] = []
-        self._link_flags = list(sources.cflags)
+        self.link_flags = list(sources.cflags)
 
-    def build(self) -> Resolved:
+    def build(self) -> tuple[list[Object], Interface, list[str]]:
+        """The objects, what they offer, and the symbols that the linker must keep."""
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             self._units = list(pool.map(self._compile, self._sources.files))
         wanted = self._choose_names()
@@ -96,32 +84,37 @@ class _Builder:
         interface = self._read_interface(ElfFile(elf).debug, wanted)
         aligns = self._compiler.abi.family.aligns_arguments
         packed = self._packed_records(interface) if aligns else ()
-        thunks = write_thunks(interface, self._entries, packed)
-        objects = [unit.object for unit in self._units]
-        return Resolved(objects, self._support(), self._link_flags, interface, roots, thunks)
+        text = write_thunks(interface, self._entries, packed)
+        thunks = self._generated(text + (write_table(interface) if self._in_flash else ""))
+        objects = [*(unit.object for unit in self._units), thunks]
+        roots = [THUNK_PREFIX + n for n, f in interface.functions.items() if not f.problem] + roots
+        return objects + ([] if self._in_flash else self._support()), interface, roots
+
+    def _generated(self, text: str) -> Object:
+        return compile_object(self._compiler, store_text(text, ".c"), RUNTIME_FLAGS)
 
     def _read_interface(self, debug: DebugInfo, wanted: list[str]) -> Interface:
         """A name is looked up in the file that supplies it: another may have a namesake."""
         units = [unit.compiled_as for unit in self._units]
         interface = Interface(self._compiler.abi.family.sizes.pointer, types=debug.types(units))
-        # As to the linker, a strong definition is the one, or else the first weak one.
-        supplied = [(s, unit) for unit in self._units for s in unit.defined.values()]
-        supplied.sort(key=lambda pair: pair[0].binding == "weak")
-        suppliers = {symbol.name: (symbol, unit) for symbol, unit in reversed(supplied)}
-        for name in dict.fromkeys(
-            [*wanted, *(n for n, (s, _) in suppliers.items() if not s.is_code)]
-        ):
-            entry = ENTRY_PREFIX + name if name in self._entries else None
-            symbol, unit = suppliers[entry or name]
+        defined = self._defined()
+        for name in dict.fromkeys([*wanted, *(n for n, s in defined.items() if not s.is_code)]):
+            symbol = ENTRY_PREFIX + name if name in self._entries else name
+            # As to the linker, a strong definition is the one, or else the first weak one.
+            suppliers = [unit for unit in self._units if symbol in unit.defined]
+            unit = max(suppliers, key=lambda unit: unit.defined[symbol].binding != "weak")
             found = debug.definition(name, [unit.compiled_as])
-            found = found or (
-                debug.pointee(entry, name) if entry else debug.declaration(name, units)
-            )
+            if not found:
+                found = (
+                    debug.declaration(name, units)
+                    if symbol == name
+                    else debug.pointee(symbol, name)
+                )
             if isinstance(found, Prototype):
                 interface.functions[name] = found
             elif found and not name.startswith(ENTRY_PREFIX):
                 interface.variables[name] = found
-            elif symbol.is_code:
+            elif defined[symbol].is_code:
                 problem = "nothing gives its types. Declare it in one of the C sources"
                 interface.functions[name] = Prototype(name, Declared("", VOID, "void"), [], problem)
         return interface
@@ -140,7 +133,7 @@ class _Builder:
         made = compile_object(self._compiler, compiled_as, flags, source.name)
         if compiled_as != source:  # whose text has the source's path in it, as the content must not
             read = [known for path, known in made.inputs.items() if path != str(compiled_as)]
-            made = replace(made, content=digest(entries, list(filter(None, read))))
+            made = made._replace(content=digest(entries, list(filter(None, read))))
         return _Unit(source, compiled_as, made, ElfFile(made.path).public_symbols)
 
     def _defined(self) -> dict[str, Symbol]:
@@ -161,12 +154,10 @@ class _Builder:
 
     def _fails(self, source: Path, check: str) -> bool:
         cpp = source.suffix in CPP_SUFFIXES
-        check_file = store_text(
-            check.replace("_Static", "static") if cpp else check, ".cpp" if cpp else ".c"
-        )
+        text = check.replace("_Static", "static") if cpp else check
         flags = [*self._sources.flags(self._compiler, source), "-include", str(source), "-O0"]
         try:
-            compile_object(self._compiler, check_file, flags)
+            compile_object(self._compiler, store_text(text, ".cpp" if cpp else ".c"), flags)
         except BuildError as error:  # or for another reason: the type is unknown to this source
             return bool(re.search(f"assertion failed.*{_PACKED}", str(error)))
         return False
@@ -240,17 +231,11 @@ class _Builder:
         return runtime_objects(self._compiler)
 
     def _support(self) -> list[Object]:
-        objects = list(self._runtime)
-        if self._imports:
-            lines = [
-                '#include "module.h"',
-                *(f"MRPC_IMPORT({name});" for name in self._imports),
-                "",
-            ]
-            objects.append(
-                compile_object(self._compiler, store_text("\n".join(lines), ".c"), RUNTIME_FLAGS)
-            )
-        return objects
+        """What the user's code needs as a module."""
+        imports = "".join(f"MRPC_IMPORT({name});\n" for name in self._imports)
+        return self._runtime + (
+            [self._generated(f'#include "module.h"\n{imports}')] if imports else []
+        )
 
     def _link_until_complete(self, roots: list[str]) -> Path:
         """Only the linker knows which missing symbols matter: it drops what is not reached."""
@@ -258,7 +243,7 @@ class _Builder:
             objects = [item.path for item in (*(u.object for u in self._units), *self._support())]
             try:
                 return link_module(
-                    self._compiler, objects, self._link_flags, roots, elsewhere=self._in_firmware
+                    self._compiler, objects, self.link_flags, roots, elsewhere=self._in_firmware
                 )
             except BuildError as error:
                 missing = undefined_symbols(error)
@@ -277,23 +262,18 @@ class _Builder:
                     self._supply(name, candidates(name))
             return len(self._units) > count
 
-        if self._in_flash and (
-            ours := [
-                n for n in missing if re.fullmatch(_IN_FIRMWARE, n) and n not in self._in_firmware
-            ]
-        ):
+        ours = [n for n in missing if re.fullmatch(_IN_FIRMWARE, n) and n not in self._in_firmware]
+        if self._in_flash and ours:
             self._in_firmware += ours
             return True
         if from_search(self._search.likely):
             return True
         libc_flags = self._compiler.libc_link_flags
-        if libc_flags and libc_flags[-1] not in self._link_flags:
-            self._link_flags += libc_flags
+        if libc_flags and libc_flags[-1] not in self.link_flags:
+            self.link_flags += libc_flags
             return True
-        native = self._compiler.abi.family.is_host
-        if found := [
-            n for n in missing if native and n not in self._imports and is_host_function(n)
-        ]:
+        unknown = [name for name in missing if name not in self._imports]
+        if self._compiler.abi.family.is_host and (found := list(filter(is_host_function, unknown))):
             self._imports += found
             return True
         return from_search(self._search.possible)

@@ -4,23 +4,19 @@ import dataclasses
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from microrpc.boards import MAX_RX_BUFFER, MIN_STACK_SIZE, Board
 from microrpc.elf.interface import THUNK_PREFIX
 from microrpc.errors import BuildError
+from microrpc.launch.qemu import emulator_command
 from microrpc.options import check_at_least
 from microrpc.paths import FIRMWARE
 from microrpc.protocol.messages import MAX_PACKET_SIZE, MIN_PACKET_SIZE
-from microrpc.toolchain.cache import (
-    compile_object,
-    convert_elf,
-    digest,
-    file_digest,
-    link_elf,
-    remember_build,
-)
+from microrpc.toolchain import cache
 from microrpc.toolchain.compiled import compile_sources
 from microrpc.toolchain.compilers import find_compiler
 from microrpc.toolchain.linker import RUNTIME_FLAGS
@@ -41,13 +37,30 @@ _Unit = tuple[Path, list[str]]
 """A source, and its flags."""
 
 
-class Linked(NamedTuple):
+@dataclass(frozen=True)
+class Firmware:
+    """What `build` makes for a board. Pass it to `connect` to run it emulated."""
+
+    board: str
+    """The board's name, which is that of its folder."""
     elf: Path
+    """The ELF file, in the build cache."""
     hex: Path | None
+    """As Intel HEX, for a microcontroller; otherwise None."""
     bin: Path | None
+    """The bytes of its flash, likewise."""
     build_id: str
+    """What `Session.info.build_id` is on a device that runs it."""
     packet_size: int
+    """The longest frame that it takes, in bytes."""
     rx_buffer: int
+    """The size of its receive ring, in bytes."""
+    _manifest: Board = field(repr=False)
+
+    @property
+    def command(self) -> list[str]:
+        """Runs the emulator, or the native binary, with the UART on standard input and output."""
+        return emulator_command(self._manifest, self.elf)
 
 
 class Footprint(NamedTuple):
@@ -64,7 +77,7 @@ def link_firmware(
     packet_size: int | None,
     rx_buffer: int | None,
     stack_size: int | None,
-) -> Linked:
+) -> Firmware:
     packet_size, rx_buffer = _buffer_sizes(manifest, packet_size, rx_buffer)
     user = dataclasses.replace(user, cflags=usable_flags(manifest.cflags) + user.cflags)
     stack = _stack_size(manifest, stack_size)
@@ -83,7 +96,7 @@ def link_firmware(
     our_flags += [flag for flag in user.cflags if not flag.startswith("-std=")]
     units = _own_units(manifest, arch, our_flags, settings) + _runtime_units(manifest, user, stack)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        objects = list(pool.map(lambda unit: compile_object(compiler, *unit), units))
+        objects = list(pool.map(lambda unit: cache.compile_object(compiler, *unit), units))
     paths, contents = [item.path for item in objects], [item.content for item in objects]
     link_flags = list(user.cflags)
     if user.files or user.functions:
@@ -94,26 +107,30 @@ def link_firmware(
 
     scripts = [manifest.folder / manifest.linker_script] if manifest.linker_script else []
     scripts += [path for folder in arch for path in folder.glob("*.ld")]
-    build_id = digest(
+    build_id = cache.digest(
         compiler.identity,
         [compiler.command[1:], FLAGS, user.defines, user.cflags, settings],
         contents,
-        [file_digest(path) for path in scripts],
-        [file_digest(flag) for flag in user.cflags],  # which may name a library
+        [cache.file_digest(path) for path in scripts],
+        [cache.file_digest(flag) for flag in user.cflags],  # which may name a library
     )[:16]
     id_flags = our_flags + define_flags({"MRPC_BUILD_ID": c_string(build_id)})
-    paths.append(compile_object(compiler, _STOCK / "build_id.c", id_flags).path)
+    paths.append(cache.compile_object(compiler, _STOCK / "build_id.c", id_flags).path)
 
     link_flags = [*FLAGS, *link_flags, *compiler.link_flags]
     link_flags += [flag for path in scripts for flag in ("-T", str(path))]
     try:
-        elf = link_elf(compiler, manifest.name, paths, link_flags)
+        elf = cache.link_elf(compiler, manifest.name, paths, link_flags)
     except BuildError as error:
         raise _too_large(manifest.name, str(error)) or _name_clash(str(error)) or error from None
-    remember_build(build_id, elf)
-    hex_file = convert_elf(compiler, elf, "ihex", ".hex") if compiler.objcopy else None
-    bin_file = convert_elf(compiler, elf, "binary", ".bin") if compiler.objcopy else None
-    return Linked(elf, hex_file, bin_file, build_id, packet_size, rx_buffer)
+    cache.remember_build(build_id, elf)
+
+    def converted(form: str, suffix: str) -> Path | None:
+        convert = partial(compiler.convert, elf, form)
+        return cache.make_once(elf.with_suffix(suffix), convert) if compiler.objcopy else None
+
+    files = elf, converted("ihex", ".hex"), converted("binary", ".bin")
+    return Firmware(manifest.name, *files, build_id, packet_size, rx_buffer, manifest)
 
 
 def read_build_id(path: Path) -> str | None:

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from microrpc.device.capabilities import Info
 from microrpc.errors import RemoteError
 from microrpc.farm.request import SCHEME
-from microrpc.firmware import Firmware
 from microrpc.session import Session
 from microrpc.text import printable
 from microrpc.toolchain.linker import Site, first_site
 from microrpc.toolchain.options import PathLike
+from microrpc.toolchain.stock import Firmware
 from microrpc.tuning.experiment import Experiment, Variant
 from microrpc.tuning.measure import run_trial
 from microrpc.tuning.trial import Trial

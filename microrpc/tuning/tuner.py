@@ -9,10 +9,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from microrpc.firmware import Firmware
 from microrpc.options import check_at_least, check_seconds
 from microrpc.targets import connect
 from microrpc.toolchain.options import PathLike, Paths, Sources, is_c_name
+from microrpc.toolchain.stock import Firmware
 from microrpc.tuning.board import Target
 from microrpc.tuning.effects import idle_macros
 from microrpc.tuning.expectation import Expectation

@@ -19,7 +19,7 @@ def run(program, faults, wrap):
     line = Simulator(128, 256)
     with line.connect() as session:
         if wrap:  # so that the tag and the call id both pass 255 inside the program
-            engine = session._remote.link._engine
+            engine = session._remote.link.engine
             engine._tag, engine._call_id = 250, 253
         model = Model(session, 45)  # two chunks
         numbers = itertools.count()
