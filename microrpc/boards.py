@@ -94,8 +94,7 @@ def find_board(board: str | os.PathLike[str]) -> Board:
 
 
 def read_board(folder: Path) -> Board:
-    manifest = folder / "board.toml"
-    values = _read_toml(manifest)
+    values = _read_toml(manifest := folder / "board.toml")
     _check_version(manifest, values.pop("version", 1))
     for key, value in values.items():
         if problem := _problem(key, value, folder):
@@ -151,8 +150,9 @@ def _problem(key: str, value: Any, folder: Path) -> str | None:
         return f"there is an unknown key {key!r}.{suggest(key, _KEYS)}"
     declared = _KEYS[key].type
     kind = list if declared == tuple[str, ...] else int if declared in (int, int | None) else str
-    texts = [] if kind is int else [value] if kind is str else value
-    if kind is not type(value) or not all(isinstance(text, str) for text in texts):
+    texts: list[Any] = [] if kind is int else [value] if kind is str else value
+    given: type = type(value)
+    if given is not kind or not all(isinstance(text, str) for text in texts):
         return f"{key!r} must be {_KINDS[kind]}"
     if key == "stack_size" and value < MIN_STACK_SIZE:
         return f"{key!r} must be at least {MIN_STACK_SIZE}"

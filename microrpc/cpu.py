@@ -13,9 +13,6 @@ from typing import Any, Literal, NamedTuple
 FLOAT_ABIS = ("hard", "softfp")
 """With an FPU, floats are passed in its registers, or else in those of integers."""
 
-Identity = tuple[str, str | None, bool]
-"""The fields of an `Abi` after its family."""
-
 
 class Sizes(NamedTuple):
     """Of C's types, in bytes."""
@@ -48,8 +45,8 @@ class Family:
     """The bits of a function's address that choose an instruction set."""
     has_tls: bool = False
     """Whether thread-local storage is set up: only where the C library, picolibc, needs it."""
-    identify: Callable[[Mapping[str, Any], int], Identity] | None = None
-    """From the build attributes and the flags of an ELF file. Not needed with `only_cpu`."""
+    identify: Callable[[Mapping[str, Any], int], tuple[str, str | None, bool]] | None = None
+    """An `Abi`'s other fields, from an ELF file's attributes and flags. Or else `only_cpu`."""
 
     # Compiling.
     driver: Literal["gcc", "zig", "cc"] = "gcc"
@@ -69,11 +66,6 @@ class Family:
     def is_host(self) -> bool:
         """Whether its firmware is a process on this computer, and needs no emulator."""
         return self.driver == "cc"
-
-    @property
-    def is_mcu(self) -> bool:
-        """Whether the same firmware runs on silicon and under an emulator."""
-        return "mcu" in self.arch
 
 
 class Abi(NamedTuple):
@@ -113,7 +105,7 @@ def _arm_flags(abi: Abi) -> tuple[str, ...]:
     return f"-mcpu={abi.cpu}", "-mthumb", *floats, "-mfp16-format=ieee"
 
 
-def _identify_arm(tags: Mapping[str, Any], elf_flags: int) -> Identity:
+def _identify_arm(tags: Mapping[str, Any], elf_flags: int) -> tuple[str, str | None, bool]:
     """A file names its architecture. Code for that architecture's first core runs on the rest."""
     cores = {10: "m3", 11: "m0", 12: "m0", 13: "m4", 16: "m23", 17: "m33", 21: "m55"}
     version = {5: 4, 6: 4, 7: 5, 8: 5}.get(tags.get("TAG_FP_ARCH", 0))
@@ -122,7 +114,7 @@ def _identify_arm(tags: Mapping[str, Any], elf_flags: int) -> Identity:
     return f"cortex-{cores[tags['TAG_CPU_ARCH']]}", fpu, bool(elf_flags & 0x400)
 
 
-def _identify_riscv(tags: Mapping[str, Any], elf_flags: int) -> Identity:
+def _identify_riscv(tags: Mapping[str, Any], elf_flags: int) -> tuple[str, str | None, bool]:
     """From such as "rv32i2p1_m2p0_c2p0_zicsr2p0", without the versions and the long names."""
     base, *extensions = re.sub(r"\d+p\d+", "", tags["TAG_ARCH"]).split("_")
     fpu = {2: "f", 4: "d"}.get(elf_flags & 6)

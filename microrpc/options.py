@@ -13,11 +13,13 @@ def check_seconds(name: str, value: object, longest: float = float("inf")) -> fl
     return float(value)
 
 
-def check_at_least(name: str, value: object, least: int) -> int:
+def check_integer(name: str, value: object, least: int, most: float = float("inf")) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
     if operator.index(value) < least:
         raise ValueError(f"{name} must be at least {least}, not {value}")
+    if operator.index(value) > most:
+        raise ValueError(f"{name} must be at most {most}, not {value}")
     return operator.index(value)
 
 

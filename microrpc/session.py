@@ -25,7 +25,7 @@ from microrpc.program.function import Function
 from microrpc.program.module import Module
 from microrpc.protocol.job import Job, Span
 from microrpc.protocol.messages import SPACE_CALL
-from microrpc.text import suggest
+from microrpc.text import some_of, suggest
 from microrpc.toolchain.options import PathLike, Paths, Sources
 
 if TYPE_CHECKING:
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
     from microrpc.model.model import Model
 
 _TURN_SECONDS = 0.001  # in which another thread can take the lock
-_MOST_NAMES_SHOWN = 20
 
 
 class Session:
@@ -102,11 +101,10 @@ class Session:
     def device(self, kind: str | int, i: int = 0) -> Device:
         """A device, by its type's name or code. A session's mask on the code is ignored."""
         name = kind if isinstance(kind, str) else device_name(kind)
-        devices = self.devices
-        for device in devices:
+        for device in (devices := self.devices):
             if (device.kind, device.index) == (name, operator.index(i)):
                 return device
-        present = ", ".join(f"{device.kind}({device.index})" for device in devices) or "none"
+        present = some_of([f"{device.kind}({device.index})" for device in devices])
         raise ValueError(f"{self.info.board} has no device {name}({i}). It has: {present}.")
 
     @property
@@ -123,16 +121,12 @@ class Session:
     def get_function(self, name: str) -> Function:
         if not isinstance(name, str):
             raise TypeError(f"a function's name is a str, not {type(name).__name__}")
-        functions = self.functions
-        if name in functions:
+        if name in (functions := self.functions):
             return functions[name]
-        present = ", ".join(list(functions)[:_MOST_NAMES_SHOWN]) or "none"
-        if len(functions) > _MOST_NAMES_SHOWN:
-            present += f" and {len(functions) - _MOST_NAMES_SHOWN} more"
         raise FunctionNotFound(
             f"the firmware on {self.info.board} (build {self.info.build_id}) has no function"
-            f" {name!r}.{suggest(name, functions)} It has: {present}. To add one, load its"
-            " C file with load_module(...), or flash it in: microrpc flash BOARD SOURCES"
+            f" {name!r}.{suggest(name, functions)} It has: {some_of(functions)}. To add one, load"
+            " its C file with load_module(...), or flash it in: microrpc flash BOARD SOURCES"
         )
 
     def load_module(
@@ -254,6 +248,5 @@ class Session:
         self.close()
 
     def __repr__(self) -> str:
-        remote = self._remote
-        where = f"remote[{remote.index}]: {remote.info.board} at {remote.link.transport.name}"
+        where = f"remote[{self._remote.index}]: {self.info.board} at {self.target}"
         return f"<{'closed ' if self.closed else ''}session {where}>"

@@ -14,7 +14,7 @@ from microrpc.device.link import Link, Settings
 from microrpc.errors import ConnectError
 from microrpc.farm.request import SCHEME as FARM_SCHEME
 from microrpc.firmware import build
-from microrpc.options import check_at_least, check_seconds
+from microrpc.options import check_integer, check_seconds
 from microrpc.protocol.messages import MAX_PACKET_SIZE, MIN_PACKET_SIZE
 from microrpc.session import Session
 from microrpc.text import printable, suggest
@@ -67,10 +67,10 @@ def connect(
         raise TypeError(f"on_log must be callable, not {type(on_log).__name__}")
     elf, expected = _named_firmware(firmware or (target if isinstance(target, Firmware) else None))
     settings = Settings(
-        check_at_least("baudrate", baudrate, 1),
+        check_integer("baudrate", baudrate, 1),
         check_seconds("timeout", timeout, _LONGEST_TIMEOUT),
         check_seconds("call_timeout", call_timeout),
-        min(check_at_least("max_packet_size", limit, MIN_PACKET_SIZE), MAX_PACKET_SIZE),
+        min(check_integer("max_packet_size", limit, MIN_PACKET_SIZE), MAX_PACKET_SIZE),
         on_log,
         functools.partial(_find_firmware, elf, expected),
     )

@@ -1,7 +1,7 @@
 """Make text from a device, a file or a tool safe to show."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 def printable(text: str | bytes) -> str:
@@ -23,3 +23,9 @@ def suggest(name: str, known: Iterable[str]) -> str:
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     near = difflib.get_close_matches(name[:100].lower(), by_lower_case)
     return f" Did you mean {' or '.join(repr(by_lower_case[n]) for n in near)}?" if near else ""
+
+
+def some_of(items: Collection[str], most: int = 20, between: str = ", ") -> str:
+    """The first few, and how many more there are."""
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return (between.join(list(items)[:most]) or "none") + more

@@ -79,12 +79,12 @@ def deliver(
         f" {firmware.rx_buffer:,} B ring"
     ]
     if firmware.bin:
-        used = read_footprint(firmware.elf, firmware.bin)
-        facts |= used._asdict()
-        lines.append(
-            f"Flash: {used.flash_used:,} of {used.flash_total:,} B. RAM: {used.ram_used:,} of"
-            f" {used.ram_total:,} B, {used.ram_total - used.ram_used:,} B left for tensors"
+        facts |= (sizes := read_footprint(firmware.elf, firmware.bin))
+        flash, ram = (
+            f"{sizes[f'{n}_used']:,} of {sizes[f'{n}_total']:,} B" for n in ("flash", "ram")
         )
+        left = sizes["ram_total"] - sizes["ram_used"]
+        lines.append(f"Flash: {flash}. RAM: {ram}, {left:,} B left for tensors")
     if list_files:
         lines += map(str, files.values())
     if not quiet:

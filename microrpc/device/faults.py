@@ -3,15 +3,13 @@
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from microrpc.elf.interface import THUNK_PREFIX
+from microrpc.elf.interface import THUNK_PREFIX, SourceLocation
 from microrpc.errors import CallTimeout, DeviceFault
 from microrpc.paths import BOARDS, FIRMWARE, cache_folder
 from microrpc.protocol.trap import Cause, Trap
-from microrpc.text import printable
 
 _NULL_PAGE = 256
 _NAMES = {
@@ -26,55 +24,35 @@ _NAMES = {
 }
 
 
-class _Frame(NamedTuple):
-    """What an address in the code belongs to."""
-
-    function: str
-    file: str | None
-    line: int | None
-    is_users: bool
-    """Not microrpc's, nor a C library's."""
-
-    def __str__(self) -> str:
-        return f"{self.function} ({self.file}:{self.line})" if self.file else self.function
-
-
-def _locator(files: Sequence[Path]) -> Callable[[int], _Frame | None]:
+def _locate(files: Sequence[Path], addresses: Sequence[int]) -> Iterator[SourceLocation | None]:
     from microrpc.elf.file import ElfFile
 
     open_file = functools.cache(ElfFile)
-
-    def locate(address: int) -> _Frame | None:
-        for path in files:
+    for address in addresses:
+        found = None
+        for path in files if address else ():
             with contextlib.suppress(ValueError):  # a file that is unreadable must not hide a crash
-                if found := open_file(path).locate(address):
-                    function, file, line = found
-                    is_users = _is_users(file) and not function.startswith(THUNK_PREFIX)
-                    name = printable(function.removeprefix(THUNK_PREFIX))
-                    return _Frame(name, file and printable(file), line, is_users)
-        return None
-
-    return locate
+                found = found or open_file(path).locate(address)
+        yield found
 
 
-def _is_users(file: str | None) -> bool:
+def _is_users(location: SourceLocation | None) -> bool:
     """A C library's debug information names files that are not on this computer, bar Zig's."""
-    if file is None or "ziglang" in Path(file).parts or not os.path.exists(file):
+    if not location or not location.file or location.function.startswith(THUNK_PREFIX):
         return False
-    return not any(map(Path(file).is_relative_to, (FIRMWARE, BOARDS, cache_folder())))
+    file = Path(location.file)
+    ours = any(map(file.is_relative_to, (FIRMWARE, BOARDS, cache_folder())))
+    return not ours and "ziglang" not in file.parts and os.path.exists(file)
 
 
 def explain(
     trap: Trap, doing: str, limit: float, files: Sequence[Path]
 ) -> CallTimeout | DeviceFault:
     """`files` are the ELF files of the code on the device, as far as they are known."""
-    locate = _locator(files)
-    here = locate(trap.pc) if trap.pc else None
-    caller = None
-    if not (here and here.is_users):
-        # A return address is just past its call, and has the Thumb bit set on Arm.
-        frames = (locate(address - 2) for address in trap.callers)
-        caller = next((frame for frame in frames if frame and frame.is_users), None)
+    # A return address is just past its call, and has the Thumb bit set on Arm.
+    locations = _locate(files, [trap.pc, *(address - 2 for address in trap.callers)])
+    here = next(locations)
+    caller = None if _is_users(here) else next(filter(_is_users, locations), None)
 
     where = f" in {here}" if here else ""
     if trap.file and not here:
@@ -97,8 +75,8 @@ def explain(
         error = DeviceFault(f"{doing}: {_what(trap)}{where}.{advice}{unknown}")
         error.cause, error.address = _NAMES[trap.cause], trap.address
     error.pc = trap.pc or None
-    if frame := caller or here:
-        error.function, error.file, error.line, _ = frame
+    if location := caller or here:
+        error.function, error.file, error.line = location.shown()
     elif trap.file:
         error.file, error.line = trap.file, trap.line
     return error

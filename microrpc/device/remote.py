@@ -7,10 +7,9 @@ import threading
 import weakref
 from pathlib import Path
 
-from microrpc.device.allocator import Allocation, Allocator
+from microrpc.device.allocator import Allocation, Allocator, Lifetime
 from microrpc.device.capabilities import Info, Listing, read_capabilities
 from microrpc.device.device_types import CPU, device_label
-from microrpc.device.lifetime import Lifetime
 from microrpc.device.link import Link
 from microrpc.errors import CallTimeout, ConnectError, DeviceReset, Disconnected, StaleHandle
 from microrpc.protocol import messages as m

@@ -3,11 +3,11 @@
 import math
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from microrpc.device.link import broken_protocol
 from microrpc.errors import LinkError
-from microrpc.options import check_at_least, check_not_negative
+from microrpc.options import check_integer, check_not_negative
 from microrpc.protocol import messages as m
 from microrpc.timing import Timing
 
@@ -22,8 +22,7 @@ _MOST_RETAKES = 2
 _GOLDEN_RATIO = 1.618
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(NamedTuple):
     """One run of `number` calls."""
 
     ticks: float
@@ -58,8 +57,7 @@ Measure = Callable[[int, bool], Sample]
 """Make this many calls, and say whether to watch the stack."""
 
 
-@dataclass(frozen=True)
-class Schedule:
+class Schedule(NamedTuple):
     """The options of `Function.time`."""
 
     number: int
@@ -68,16 +66,13 @@ class Schedule:
 
     @classmethod
     def check(cls, number: object, repeat: object, min_repeat_ms: object) -> "Schedule":
-        calls = check_at_least("number", number, 1)
-        if calls > m.MAX_VARINT:
-            raise ValueError(f"number must be at most {m.MAX_VARINT:,}, not {calls:,}")
+        calls = check_integer("number", number, 1, m.MAX_VARINT)
         least = check_not_negative("min_repeat_ms", min_repeat_ms, "milliseconds") / 1000
-        return cls(calls, check_at_least("repeat", repeat, 1), least)
+        return cls(calls, check_integer("repeat", repeat, 1), least)
 
     def run(self, measure: Measure) -> Timing:
         # Painting the stack empties the caches, so it goes with the run that warms them.
-        warm_up = measure(1, True)
-        number = self.number
+        first, number = measure(1, True), self.number
         samples: list[float] = []
         while len(samples) < self.repeat:
             sample = _undisturbed(measure, number)
@@ -88,9 +83,7 @@ class Schedule:
                 continue
             needed = number * self.least_seconds / seconds + 1 if seconds else 0
             number = math.ceil(min(max(needed, number * _GOLDEN_RATIO), m.MAX_VARINT))
-        return Timing(
-            tuple(samples), warm_up.unit, warm_up.ticks_per_second, number, warm_up.stack_bytes
-        )
+        return Timing(tuple(samples), first.unit, first.ticks_per_second, number, first.stack_bytes)
 
 
 def _undisturbed(measure: Measure, number: int) -> Sample:

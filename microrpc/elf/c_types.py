@@ -51,6 +51,46 @@ class CType:
     def is_char(self) -> bool:
         return self.name == "char"
 
+    @property
+    def innermost(self) -> "CType":
+        """Itself, or the element of an array of any number of dimensions."""
+        return self.element.innermost if self.kind == "array" else self
+
+    @property
+    def holds_numbers(self) -> bool:
+        """Whether it is a number, or an array of them. Not so an enum, which also has names."""
+        return self.innermost.kind in ("bool", "int", "float", "complex")
+
+    @property
+    def access_width(self) -> int:
+        """The size of the widest load or store that C needs for it."""
+        inner = self.innermost
+        return max((f.type.access_width for f in inner.fields), default=inner.size or 1)
+
+    @property
+    def members(self) -> dict[str, Field]:
+        """Its fields by name, with those of unnamed structs and unions among them."""
+        found = {}
+        for outer in self.fields:
+            if outer.name:
+                found[outer.name] = outer
+                continue
+            for name, inner in outer.type.members.items():
+                found[name] = inner._replace(bit_offset=outer.bit_offset + inner.bit_offset)
+        return found
+
+    def matches(self, other: "CType") -> bool:
+        """Types from different files are different objects, and one of them may be opaque."""
+        if self.kind in ("pointer", "array") and self.kind == other.kind:
+            return self.length == other.length and self.element.matches(other.element)
+        if self.is_record or other.is_record:
+            a, b = ([(f.name, f.type.kind, *f[2:]) for f in t.fields] for t in (self, other))
+            alike = not (self.size and other.size) or (self.size, a) == (other.size, b)
+            return (self.kind, self.name) == (other.kind, other.name) and alike
+        kinds = {"int" if t.kind == "enum" else t.kind for t in (self, other)}
+        signs = self.signed == other.signed or self.is_char or other.is_char
+        return len(kinds) == 1 and self.size == other.size and signs
+
     def array(self, length: int) -> "CType":
         return CType("array", size=length * self.size, target=self, length=length)
 

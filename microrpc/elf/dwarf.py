@@ -1,9 +1,9 @@
 """Read types, prototypes and globals from a compiler's DWARF, lazily. No C is parsed."""
 
+import contextlib
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from elftools.dwarf.dwarfinfo import DWARFInfo
 
 from microrpc.elf.c_types import CType, Declared, Prototype
 from microrpc.elf.dwarf_types import TAGGED, TypeReader, attribute, bare, follow, name_of
+from microrpc.text import printable
 
 _ASSEMBLY = 0x8001  # DW_LANG_Mips_Assembler, which assemblers write for any CPU
 _CPP = (4, 0x19, 0x1A, 0x21)  # DW_LANG_C_plus_plus, and its editions
@@ -36,21 +37,26 @@ def units_of(dwarf: DWARFInfo) -> Iterator[CompileUnit]:
     return dwarf.iter_CUs() if dwarf.has_debug_info else iter(())
 
 
+@contextlib.contextmanager
+def parsing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # pyelftools raises whatever damage happens to cause
+        reason = printable(getattr(error, "strerror", None) or repr(error)[:200])
+        raise ValueError(f"{str(path)!r} is not an ELF file that can be read: {reason}") from error
+
+
 class DebugInfo:
     """A lookup indexes units only until one has the answer, and builds only that answer's types."""
 
-    def __init__(
-        self, dwarf: DWARFInfo, parsing: Callable[[], AbstractContextManager[None]]
-    ) -> None:
-        """`parsing` turns what damage causes into an error that names the file."""
-        self.dwarf = dwarf
-        self._parsing = parsing
+    def __init__(self, dwarf: DWARFInfo, path: Path) -> None:
+        self.dwarf, self._path = dwarf, path
         self._reader = TypeReader()
         self._indexes: dict[int, dict[str, list[_Named]]] = {}
 
     def definition(self, name: str, units: Units = None) -> Prototype | Declared | None:
         """The function or variable that these units define. A public one wins over a static."""
-        with self._parsing():
+        with parsing(self._path):
             static = None
             for named in self._objects(name, units):
                 if not attribute(named.die, "declaration"):
@@ -61,7 +67,7 @@ class DebugInfo:
 
     def declaration(self, name: str, units: Units = None) -> Prototype | Declared | None:
         """A public function or variable, as a unit that only uses it has it."""
-        with self._parsing():
+        with parsing(self._path):
             for named in self._objects(name, units):
                 typed = named.die.tag == "DW_TAG_variable" or attribute(named.die, "prototyped")
                 if typed and attribute(named.declaration, "external"):
@@ -70,7 +76,7 @@ class DebugInfo:
 
     def pointee(self, pointer: str, name: str) -> Prototype | Declared | None:
         """What a global pointer points to, as a function or variable called `name`."""
-        with self._parsing():
+        with parsing(self._path):
             for named in self._objects(pointer, None):
                 target = follow(bare(follow(named.declaration)))
                 if (function := bare(target)) and function.tag == "DW_TAG_subroutine_type":
@@ -80,7 +86,7 @@ class DebugInfo:
 
     def type(self, name: str, units: Units = None) -> CType | None:
         """By its tag, its typedef or its own name. A complete one wins over an opaque one."""
-        with self._parsing():
+        with parsing(self._path):
             opaque = None
             for named in self._named(name, units):
                 if named.die.tag in _TYPES:
@@ -91,7 +97,7 @@ class DebugInfo:
 
     def types(self, units: Units = None) -> dict[str, CType]:
         """All that have names. An enum with none is there for its constants, as "enum N"."""
-        with self._parsing():
+        with parsing(self._path):
             names = dict.fromkeys(name for index in self._each_index(units) for name in index)
         return {name: ctype for name in names if (ctype := self.type(name, units))}
 
@@ -112,11 +118,8 @@ class DebugInfo:
         return (named for index in self._each_index(units) for named in index.get(name, ()))
 
     def _each_index(self, units: Units) -> Iterator[dict[str, list[_Named]]]:
-        if units is None:
-            chosen: Iterable[CompileUnit] = units_of(self.dwarf)
-        else:
-            chosen = (unit for source in units for unit in self._by_source.get(source, ()))
-        for unit in chosen:
+        chosen = (unit for source in units or () for unit in self._by_source.get(source, ()))
+        for unit in units_of(self.dwarf) if units is None else chosen:
             if unit.cu_offset not in self._indexes:
                 self._indexes[unit.cu_offset] = self._index(unit)
             yield self._indexes[unit.cu_offset]

@@ -1,5 +1,6 @@
 """From DWARF's entries to C's types."""
 
+import re
 from collections import deque
 from typing import Any
 
@@ -17,7 +18,7 @@ TAGGED: dict[str | int | None, Kind] = {
     "DW_TAG_enumeration_type": "enum",
 }
 _POINTERS = ("DW_TAG_pointer_type", "DW_TAG_reference_type")
-_CONSTANT_FORMS = ("data", "data1", "data2", "data4", "data8", "implicit_const")
+_MEMBERS = ("DW_TAG_member", "DW_TAG_inheritance")
 _SIGNED = (5, 6)  # DW_ATE_signed and signed_char
 _UNSIGNED = (7, 8, 16)  # DW_ATE_unsigned, unsigned_char and UTF
 _ENCODINGS: dict[int, Kind] = {2: "bool", 3: "complex", 4: "float"}
@@ -60,10 +61,8 @@ class TypeReader:
     def prototype(self, name: str, declaration: DIE, definition: DIE, cpp: bool) -> Prototype:
         children = list(definition.iter_children())
         listed = [child for child in children if child.tag == "DW_TAG_formal_parameter"]
-        parameters = [
-            self.declared(name_of(die) or f"arg{index}", follow(die))
-            for index, die in enumerate(listed)
-        ]
+        named = ((name_of(die) or f"arg{index}", die) for index, die in enumerate(listed))
+        parameters = [self.declared(name, follow(die)) for name, die in named]
         prototype = Prototype(name, self.declared("", follow(declaration)), parameters)
         old_style = not cpp and not attribute(declaration, "prototyped")
         if any(child.tag == "DW_TAG_unspecified_parameters" for child in children):
@@ -89,9 +88,8 @@ class TypeReader:
         ctype = self._types[die.offset] = CType("other", name, attribute(die, "byte_size", 0))
         if die.tag == "DW_TAG_base_type":
             kind = _ENCODINGS.get(attribute(die, "encoding"), "other")
-            ctype.kind = (
-                kind if ctype.size in _SIZES.get(kind, ()) and "bf16" not in ctype.name else "other"
-            )
+            if ctype.size in _SIZES.get(kind, ()) and "bf16" not in name:
+                ctype.kind = kind
             ctype.signed = attribute(die, "encoding") in _SIGNED
         elif die.tag in _POINTERS:
             ctype.kind, ctype.size = "pointer", ctype.size or die.cu["address_size"]
@@ -107,43 +105,36 @@ class TypeReader:
         return ctype
 
     def _read_array(self, ctype: CType, die: DIE) -> None:
-        lengths = []
-        for bound in die.iter_children():
-            stated = bound.attributes.get("DW_AT_count") or bound.attributes.get(
-                "DW_AT_upper_bound"
-            )
-            constant = stated is not None and stated.form.endswith(_CONSTANT_FORMS)
-            lengths.append(
-                stated.value + (stated.name != "DW_AT_count") if stated and constant else 0
-            )
         element = self._type(follow(die))
-        for length in reversed(lengths or [0]):
+        for length in reversed([_length_of(bound) for bound in die.iter_children()] or [0]):
             element = element.array(length if 0 < length < 1 << 31 else 0)
         vars(ctype).update(vars(element))
 
     def _read_enum(self, ctype: CType, die: DIE) -> None:
-        ctype.values = {
-            name_of(child): attribute(child, "const_value", 0) for child in die.iter_children()
-        }
+        ctype.values = {name_of(c): attribute(c, "const_value", 0) for c in die.iter_children()}
         ctype.signed = self._type(follow(die)).signed or any(v < 0 for v in ctype.values.values())
 
     def _read_fields(self, ctype: CType, die: DIE) -> None:
-        for member in die.iter_children():
-            if member.tag in ("DW_TAG_member", "DW_TAG_inheritance") and not attribute(
-                member, "external"
-            ):
-                inner, bits = self._type(follow(member)), attribute(member, "bit_size", 0)
-                if (start := _offset_of(member)) is None:
-                    continue  # a virtual base
-                offset = attribute(member, "data_bit_offset", 8 * start)
-                if (from_top := attribute(member, "bit_offset")) is not None:
-                    from_top -= (from_top >= 1 << 63) << 64
-                    unit = 8 * attribute(member, "byte_size", inner.size)
-                    offset += unit - from_top - bits if die.cu.structs.little_endian else from_top
-                ctype.fields.append(Field(name_of(member), inner, offset, bits))
-                ctype.alignment = max(
-                    ctype.alignment, attribute(member, "alignment", 0), inner.alignment
-                )
+        for member in (child for child in die.iter_children() if child.tag in _MEMBERS):
+            if attribute(member, "external") or (start := _offset_of(member)) is None:
+                continue  # static, or a virtual base
+            inner, bits = self._type(follow(member)), attribute(member, "bit_size", 0)
+            offset = attribute(member, "data_bit_offset", 8 * start)
+            if (from_top := attribute(member, "bit_offset")) is not None:
+                from_top -= (from_top >= 1 << 63) << 64
+                unit = 8 * attribute(member, "byte_size", inner.size)
+                offset += unit - from_top - bits if die.cu.structs.little_endian else from_top
+            ctype.fields.append(Field(name_of(member), inner, offset, bits))
+            asked = attribute(member, "alignment", 0)
+            ctype.alignment = max(ctype.alignment, inner.alignment, asked)
+
+
+def _length_of(bound: DIE) -> int:
+    """0 where it is not a constant."""
+    for name, more in (("DW_AT_count", 0), ("DW_AT_upper_bound", 1)):
+        if (stated := bound.attributes.get(name)) and re.search("data|const", stated.form):
+            return int(stated.value) + more
+    return 0
 
 
 def _offset_of(member: DIE) -> int | None:

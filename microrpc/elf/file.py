@@ -3,9 +3,7 @@
 Importing this costs an import of pyelftools, so paths that must start quickly put it off.
 """
 
-import contextlib
 import io
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -15,11 +13,9 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import AttributesSection, SymbolTableSection
 
 from microrpc.cpu import FAMILIES, Abi, Family
-from microrpc.elf.dwarf import DebugInfo
-from microrpc.elf.lines import SourceLocation, find_line
-from microrpc.text import printable
-
-_MAGIC = b"\x7fELF"
+from microrpc.elf.dwarf import DebugInfo, parsing
+from microrpc.elf.interface import SourceLocation
+from microrpc.elf.lines import find_line
 
 
 class Symbol(NamedTuple):
@@ -31,38 +27,14 @@ class Symbol(NamedTuple):
     is_code: bool
 
 
-class Image(NamedTuple):
-    """A file's sections, as they lie in memory."""
-
-    data: bytes
-    size: int
-    """With the zeros that follow `data`."""
-    alignment: int
-
-
 class ElfFile:
     """A snapshot, which a later build does not change. Any damage in it is a ValueError."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        try:
-            with path.open("rb") as file:
-                if file.read(len(_MAGIC)) != _MAGIC:
-                    raise ValueError(f"{str(path)!r} is not an ELF file")
-                data = _MAGIC + file.read()
-        except OSError as error:
-            raise ValueError(f"cannot read {str(path)!r}: {error.strerror}") from error
-        with self._parsing():
-            self._elf = ELFFile(io.BytesIO(data))
-
-    @contextlib.contextmanager
-    def _parsing(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # pyelftools raises whatever damage happens to cause
-            raise ValueError(
-                f"cannot read the ELF file {str(self.path)!r}: {printable(repr(error)[:200])}"
-            ) from error
+        with parsing(self.path), path.open("rb") as file:
+            ELFFile(file)  # which refuses any other kind of file before all of it is read
+            self._elf = ELFFile(io.BytesIO(path.read_bytes()))
 
     @property
     def family(self) -> Family | None:
@@ -74,7 +46,7 @@ class ElfFile:
         """What to compile for, to run beside it. None for a family that has no record."""
         if not (family := self.family) or not family.identify:
             return Abi.of(family.name) if family else None
-        with self._parsing():
+        with parsing(self.path):
             sections = [s for s in self._elf.iter_sections() if isinstance(s, AttributesSection)]
             parts = [p for s in sections for v in s.subsections for p in v.subsubsections]
             tags = {item.tag: item.value for part in parts for item in part.iter_attributes()}
@@ -83,21 +55,16 @@ class ElfFile:
     @cached_property
     def symbols(self) -> list[Symbol]:
         """Those that it defines. The public ones come last."""
-        with self._parsing():
+        with parsing(self.path):
             table = self._elf.get_section_by_name(".symtab")
             sections = enumerate(self._elf.iter_sections())
             code = {index for index, s in sections if s["sh_flags"] & SH_FLAGS.SHF_EXECINSTR}
-            return [
-                Symbol(
-                    s.name,
-                    s["st_value"],
-                    s["st_size"],
-                    str(s["st_info"]["bind"]).removeprefix("STB_").lower(),
-                    s["st_shndx"] in code,
-                )
-                for s in (table.iter_symbols() if isinstance(table, SymbolTableSection) else ())
-                if s["st_shndx"] != "SHN_UNDEF"
-            ]
+            found = []
+            for s in table.iter_symbols() if isinstance(table, SymbolTableSection) else ():
+                if (section := s["st_shndx"]) != "SHN_UNDEF":
+                    bind = str(s["st_info"]["bind"]).removeprefix("STB_").lower()
+                    found.append(Symbol(s.name, s["st_value"], s["st_size"], bind, section in code))
+            return found
 
     @cached_property
     def addresses(self) -> dict[str, int]:
@@ -111,20 +78,20 @@ class ElfFile:
     @cached_property
     def debug(self) -> DebugInfo:
         """Its types, prototypes and globals. It is empty for a file that was built without -g."""
-        with self._parsing():
-            return DebugInfo(self._elf.get_dwarf_info(), self._parsing)
+        with parsing(self.path):
+            return DebugInfo(self._elf.get_dwarf_info(), self.path)
 
     def read(self, address: int, size: int) -> bytes:
         """Up to `size` bytes of what it puts at an address."""
-        with self._parsing():
+        with parsing(self.path):
             for offset in self._elf.address_offsets(address):
                 self._elf.stream.seek(offset)
                 return bytes(self._elf.stream.read(size))
         return b""
 
-    def image(self, start: int) -> Image:
-        """Of a file that is linked as one block, at `start`."""
-        with self._parsing():
+    def image(self, start: int) -> tuple[bytes, int, int]:
+        """The bytes of one block at `start`, its size with the zeros after, and its alignment."""
+        with parsing(self.path):
             loaded = (s for s in self._elf.iter_sections() if s["sh_flags"] & SH_FLAGS.SHF_ALLOC)
             sections = sorted((s for s in loaded if s["sh_size"]), key=lambda s: s["sh_addr"])
             data = bytearray()
@@ -132,14 +99,13 @@ class ElfFile:
                 if section["sh_type"] != "SHT_NOBITS":
                     data += bytes(section["sh_addr"] - start - len(data)) + section.data()
             size = max(section["sh_addr"] + section["sh_size"] for section in sections) - start
-            return Image(bytes(data), size, max(section["sh_addralign"] for section in sections))
+            return bytes(data), size, max(section["sh_addralign"] for section in sections)
 
     def locate(self, address: int) -> SourceLocation | None:
         """The innermost function at an address, inlined or not, with its file and line."""
         mask = ~self.family.mode_bits if self.family else ~0
         for symbol in self.symbols:
             if symbol.is_code and 0 <= address - (symbol.address & mask) < symbol.size:
-                dwarf = self.debug.dwarf
-                with self._parsing():
-                    return find_line(dwarf, address, symbol.name)
+                with parsing(self.path):
+                    return find_line(self.debug.dwarf, address, symbol.name)
         return None

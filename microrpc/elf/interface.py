@@ -1,13 +1,28 @@
 """What a piece of compiled C offers, as JSON: for the build cache, and for a device to carry."""
 
 from dataclasses import dataclass, field
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from microrpc.elf.c_types import CKind, CType, Declared, Field, Prototype
+from microrpc.text import printable
 
 THUNK_PREFIX = "mrpc_exported_"
 ENTRY_PREFIX = "mrpc_entry_"
 """Of a generated pointer to a name that is static, or that only a header declares."""
+
+
+class SourceLocation(NamedTuple):
+    function: str
+    file: str | None = None
+    line: int | None = None
+
+    def shown(self) -> tuple[str, str | None, int | None]:
+        """Fit for a terminal, and with a thunk under the name of its function."""
+        function = printable(self.function.removeprefix(THUNK_PREFIX))
+        return function, self.file and printable(self.file), self.line
+
+    def __str__(self) -> str:
+        return ("{} ({}:{})" if self.file else "{}").format(*self.shown())
 
 
 @dataclass
@@ -22,8 +37,7 @@ class Interface:
         queue: list[CType] = []
 
         def number(ctype: CType) -> int:
-            if ctype not in numbers:
-                numbers[ctype] = len(queue)
+            if numbers.setdefault(ctype, len(queue)) == len(queue):
                 queue.append(ctype)
             return numbers[ctype]
 
@@ -45,9 +59,7 @@ class Interface:
             if ctype.target:
                 row["target"] = number(ctype.target)
             if ctype.fields:
-                row["fields"] = [
-                    [f.name, number(f.type), f.bit_offset, f.bits] for f in ctype.fields
-                ]
+                row["fields"] = [[name, number(inner), *at] for name, inner, *at in ctype.fields]
             data["table"].append(row)
         return data
 
@@ -56,7 +68,7 @@ class Interface:
         """Raises ValueError, whatever is wrong with `data`: it may come from a device."""
         try:
             return cls._from_json(data)
-        except (TypeError, LookupError, AttributeError, OverflowError) as error:
+        except (TypeError, LookupError, AttributeError, OverflowError, ValueError) as error:
             raise ValueError(f"a malformed interface: {error!r}") from None
 
     @classmethod
@@ -65,9 +77,8 @@ class Interface:
         for ctype, row in zip(table, data["table"], strict=True):
             ctype.kind = row["kind"] if row["kind"] in get_args(CKind) else "other"
             ctype.name = _text(row.get("name", ""))
-            ctype.size, ctype.alignment, ctype.length = (
-                _count(row.get(key, 0)) for key in ("size", "alignment", "length")
-            )
+            for key in ("size", "alignment", "length"):
+                setattr(ctype, key, _count(row.get(key, 0)))
             ctype.signed, ctype.to_const = bool(row.get("signed")), bool(row.get("to_const"))
             ctype.target = table[row["target"]] if ctype.kind in ("pointer", "array") else None
             ctype.values = {_text(name): int(n) for name, n in row.get("values", {}).items()}
@@ -80,14 +91,12 @@ class Interface:
         def declared(name: str, index: int, spelling: str, const: bool) -> Declared:
             return Declared(_text(name), table[index], _text(spelling), bool(const))
 
-        functions = {
-            name: Prototype(
-                _text(name), declared(*result), [declared(*p) for p in rest], _text(problem)
-            )
-            for name, (problem, result, *rest) in data["functions"].items()
-        }
+        functions = {}
+        for name, (problem, *rows) in data["functions"].items():
+            result, *parameters = (declared(*row) for row in rows)
+            functions[name] = Prototype(_text(name), result, parameters, _text(problem))
         if data["pointer_size"] not in (2, 4, 8):
-            raise ValueError("a malformed interface: its pointers have an impossible size")
+            raise ValueError("its pointers have an impossible size")
         variables = {row[0]: declared(*row) for row in data["variables"]}
         types = {name: table[index] for name, index in data["types"].items()}
         return cls(data["pointer_size"], functions, variables, types)
@@ -95,13 +104,13 @@ class Interface:
 
 def _text(value: str) -> str:
     if not value.isprintable():
-        raise ValueError("a malformed interface: a name has a control character")
+        raise ValueError("a name has a control character")
     return value
 
 
 def _count(value: int) -> int:
     if not 0 <= value < 1 << 35:
-        raise ValueError("a malformed interface: a size is impossible")
+        raise ValueError("a size is impossible")
     return int(value)
 
 
@@ -116,7 +125,7 @@ def _refuse_cycles(table: list[CType]) -> None:
                 parts.append(ctype.target)
             depths[ctype] = 1 + max((depth(part, level + 1) for part in parts), default=0)
         if depths.get(ctype, 65) > 64:
-            raise ValueError("a malformed interface: a type contains itself")
+            raise ValueError("a type contains itself")
         return depths[ctype]
 
     for ctype in table:

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-from typing import NamedTuple
 
 from elftools.dwarf.compileunit import CompileUnit
 from elftools.dwarf.descriptions import describe_form_class
@@ -11,14 +10,10 @@ from elftools.dwarf.dwarfinfo import DWARFInfo
 from elftools.dwarf.ranges import BaseAddressEntry
 
 from microrpc.elf.dwarf import units_of
+from microrpc.elf.dwarf_types import attribute, follow, name_of
+from microrpc.elf.interface import SourceLocation
 
 _FUNCTIONS = ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine")
-
-
-class SourceLocation(NamedTuple):
-    function: str
-    file: str | None = None
-    line: int | None = None
 
 
 def find_line(dwarf: DWARFInfo, address: int, symbol: str) -> SourceLocation:
@@ -30,8 +25,7 @@ def find_line(dwarf: DWARFInfo, address: int, symbol: str) -> SourceLocation:
 
 
 def _line_at(dwarf: DWARFInfo, unit: CompileUnit, address: int) -> tuple[str, int] | None:
-    program = dwarf.line_program_for_CU(unit)
-    if program is None:
+    if (program := dwarf.line_program_for_CU(unit)) is None:
         return None
     rows = [entry.state for entry in program.get_entries() if entry.state]
     discarded = bool(rows) and rows[0].address == 0  # the linker moves what it drops to 0
@@ -46,8 +40,8 @@ def _line_at(dwarf: DWARFInfo, unit: CompileUnit, address: int) -> tuple[str, in
             first = int(program["version"] < 5)  # earlier versions count from 1
             entry = program["file_entry"][best.file - first]
             folders = [b""] * first + list(program["include_directory"])
-            working = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
-            parts = working.value if working else b"", folders[entry.dir_index], entry.name
+            working = attribute(unit.get_top_DIE(), "comp_dir", b"")
+            parts = working, folders[entry.dir_index], entry.name
             return os.path.normpath(os.fsdecode(os.path.join(*parts))), best.line
     return None
 
@@ -68,8 +62,7 @@ def _covers(dwarf: DWARFInfo, unit: CompileUnit, die: DIE, address: int) -> bool
         return bool(low != 0 and low <= address < end)
     if "DW_AT_ranges" not in attributes or (lists := dwarf.range_lists()) is None:
         return False
-    unit_start = unit.get_top_DIE().attributes.get("DW_AT_low_pc")
-    base = unit_start.value if unit_start else 0
+    base = attribute(unit.get_top_DIE(), "low_pc", 0)
     for entry in lists.get_range_list_at_offset(attributes["DW_AT_ranges"].value, unit):
         if isinstance(entry, BaseAddressEntry):
             base = entry.base_address
@@ -78,9 +71,6 @@ def _covers(dwarf: DWARFInfo, unit: CompileUnit, die: DIE, address: int) -> bool
     return False
 
 
-def _name(die: DIE) -> str | None:
-    for reference in ("DW_AT_abstract_origin", "DW_AT_specification"):
-        if "DW_AT_name" not in die.attributes and reference in die.attributes:
-            return _name(die.get_DIE_from_attribute(reference))
-    name = die.attributes.get("DW_AT_name")
-    return os.fsdecode(name.value) if name else None
+def _name(die: DIE) -> str:
+    origin = follow(die, "abstract_origin") or follow(die, "specification")
+    return name_of(die) or (_name(origin) if origin else "")

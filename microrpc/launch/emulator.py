@@ -14,6 +14,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -30,8 +31,7 @@ _STOP_SECONDS = 5
 
 
 def _file(board: str, suffix: str) -> Path:
-    folder = cache_folder() / "emulators"
-    folder.mkdir(parents=True, exist_ok=True)
+    (folder := cache_folder() / "emulators").mkdir(parents=True, exist_ok=True)
     return folder / f"{board}.{suffix}"
 
 
@@ -75,9 +75,10 @@ def _stop(board: str) -> bool:
 
 def start_detached(board: str, command: Sequence[str], port: int | None) -> str:
     """Run `serve` in a process that outlives this one, and return its target."""
+    order = json.dumps({"board": board, "command": list(command), "port": port})
     with _file(board, "log").open("wb") as errors:
         server = subprocess.Popen(
-            [sys.executable, "-m", __name__, json.dumps([board, list(command), port])],
+            [sys.executable, "-m", __name__, order],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=errors,
@@ -127,9 +128,8 @@ def _listen(port: int | None, last_port: int) -> socket.socket:
     except OSError as error:
         if port is None:
             return socket.create_server((_LOOPBACK, 0))
-        raise ConnectError(
-            f"cannot listen on port {port}: {os.strerror(error.errno or 0)}"
-        ) from error
+        reason = os.strerror(error.errno or 0)
+        raise ConnectError(f"cannot listen on port {port}: {reason}") from error
 
 
 class _Relay:
@@ -174,13 +174,8 @@ class _Relay:
         client.close()
 
 
-def _main() -> None:
-    board, command, port = json.loads(sys.argv[1])
-    try:
-        serve(board, command, port, lambda target: print(target, flush=True))
-    except (ConnectError, Disconnected) as error:
-        sys.exit(str(error))
-
-
 if __name__ == "__main__":
-    _main()
+    try:
+        serve(**json.loads(sys.argv[1]), announce=partial(print, flush=True))
+    except (ConnectError, Disconnected) as failure:
+        sys.exit(str(failure))

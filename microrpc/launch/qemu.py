@@ -25,7 +25,7 @@ def emulator_command(board: Board, elf: Path) -> list[str]:
         raise ConnectError(f"{board.name} cannot be emulated: its board.toml has no 'emulator'")
     program, *machine = board.emulator
     command = [find_tool(program, error=ConnectError), *machine, *_OPTIONS]
-    if board.abi.family.is_mcu:  # its firmware also runs on silicon, so it is told
+    if "mcu" in board.abi.family.arch:  # its firmware also runs on silicon, so it is told
         from microrpc.elf.file import ElfFile
 
         address = ElfFile(elf).addresses["mrpc_emulator_marker"]

@@ -8,7 +8,7 @@ import numpy as np
 
 from microrpc.model.graph import MAX_BYTES, Graph, Layer, Operand
 from microrpc.model.step import SCRATCH, KernelCall, Record, Step, Table, Unsupported, Verbatim
-from microrpc.options import check_at_least
+from microrpc.options import check_integer
 from microrpc.text import suggest
 from microrpc.toolchain.options import Paths, Sources, is_c_name
 
@@ -36,7 +36,7 @@ class Kernel:
         checked = Sources.check(sources, None, (), include, define, ())
         if not checked.files or any(path.suffix != ".c" for path in checked.files):
             raise ValueError("a kernel's sources are one or more .c files")
-        if check_at_least("scratch", scratch, 0) > MAX_BYTES:
+        if check_integer("scratch", scratch, 0) > MAX_BYTES:
             raise ValueError(f"scratch must be at most {MAX_BYTES:,} bytes")
         vars(self).update(function=function, scratch=int(scratch), _sources=checked)
 

@@ -20,7 +20,7 @@ from microrpc.model.manifest import Manifest
 from microrpc.model.profile import Profile, Row
 from microrpc.model.tensor_info import TensorInfo
 from microrpc.model.trace import Trace
-from microrpc.options import check_at_least
+from microrpc.options import check_integer
 from microrpc.program.arguments import InPlace
 from microrpc.program.function import Function, labelled
 from microrpc.program.module import Module
@@ -134,9 +134,11 @@ class Model:
         """Time whole inferences, as `Function.time` does, each from the same inputs."""
         with self._remote.lock:
             self._take(inputs, optional=True)
-            check_at_least("repeat", repeat, 1)
+            check_integer("repeat", repeat, 1)
             self._run(self._layers, (), call_timeout)  # which says if a layer fails
-            arena = InPlace(self._arena, [self._span(*given) for given in self._given.items()])
+            arena = InPlace(
+                self._arena.address, [self._span(*given) for given in self._given.items()]
+            )
             return self._run_layers.time(
                 arena,
                 0,
@@ -252,7 +254,7 @@ class Model:
             else:
                 results.append(np.empty(tensor.shape, tensor.dtype))
                 reads.append(self._span(tensor.index, results[-1]))
-        arena = InPlace(self._arena, writes, reads)
+        arena = InPlace(self._arena.address, writes, reads)
         failed = self._run_layers(arena, layers.start, layers.stop, call_timeout=call_timeout) - 1
         if failed != -1:
             if failed not in layers:
@@ -265,7 +267,7 @@ class Model:
         return results
 
     def _time_layers(self, layers: range, call_timeout: float | None) -> Timing:
-        arguments = InPlace(self._arena), layers.start, layers.stop
+        arguments = InPlace(self._arena.address), layers.start, layers.stop
         return self._run_layers.time(*arguments, repeat=1, call_timeout=call_timeout)
 
 

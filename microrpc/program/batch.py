@@ -1,7 +1,6 @@
 """Calls of one function that travel in one request. A single call is a batch of one."""
 
-import functools
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -10,123 +9,118 @@ from microrpc.device.stopwatch import Sample, Schedule
 from microrpc.elf.c_types import CType
 from microrpc.errors import DeviceError, OutOfMemory
 from microrpc.program.arguments import Arguments
-from microrpc.program.layout import dtype_of
+from microrpc.program.conversion import dtype_of
+from microrpc.program.lifetimes import Watch, keep_alive
+from microrpc.program.reference import Ref, pointee
 from microrpc.program.staging import Stage
+from microrpc.program.values import Pointer, Struct, follow
 from microrpc.protocol.job import Job, Span
 from microrpc.timing import Timing
 
 
-class Results:
-    """How the results of one type come back."""
+def result_size(result: CType) -> int | None:
+    """In the answer, as `Entry.run` takes it. A struct is written to memory instead."""
+    return None if result.kind == "bytes" else 0 if result.is_record else result.size
 
-    def __init__(self, ctype: CType) -> None:
-        self._type = ctype
-        self.size = None if ctype.kind == "bytes" else 0 if ctype.is_record else ctype.size
-        """Of each, in the answer. A struct is written to memory instead."""
 
-    @functools.cached_property
-    def _dtype(self) -> np.dtype[Any]:
-        return dtype_of(self._type)
-
-    def decode(self, data: bytes | bytearray, count: int) -> list[Any]:
-        if self.size is None:
-            return [bytes(data)]
-        results: list[Any] = np.frombuffer(data, self._dtype).tolist() if data else [None] * count
-        return results
+def decode_results(result: CType, data: bytes, count: int) -> list[Any]:
+    if result.kind == "bytes":
+        return [data]
+    return list(np.frombuffer(data, dtype_of(result)).tolist()) if data else [None] * count
 
 
 class Batch:
-    """Gives the same results as making its calls one by one. Use it in a `with` block."""
+    """Gives the same results as making its calls one by one."""
 
-    def __init__(self, entry: Entry, results: Results) -> None:
-        self._entry, self._results, self._remote = entry, results, entry.remote
-        self._stage = Stage(entry.remote)
-        self._packed: list[bytes] = []
+    def __init__(self, entry: Entry, result: CType, stage: Stage) -> None:
+        self._entry, self._result, self._stage, self._remote = entry, result, stage, entry.remote
+        each = result_size(result)
+        self._most = 1 if each is None else self._remote.capacity // (each or 1)
+        self.packed: list[bytes] = []
         self._size = 0
         self._alone: Arguments | None = None
-
-    def __len__(self) -> int:
-        return len(self._packed)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._stage.release()
-        if self._alone:
-            self._alone.release()
+        self._returned: Ref | None = None
 
     def add(self, call: Arguments | bytes) -> bool:
         """Add a call, or return False if it must wait for the next batch. The first never does."""
-        index, each = len(self), self._results.size
-        if index and (
-            self._alone or each is None or (index + 1) * (each or 1) > self._remote.capacity
-        ):
+        index, stage, result = len(self.packed), self._stage, self._result
+        if index and (self._alone or index == self._most):
             return False
         if isinstance(call, Arguments):
-            if index and (call.alone or self._stage.conflicts(call.host_data)):
+            if index and (call.alone or any(map(stage.conflicts, call.host_data))):
                 return False
             self._alone = call if call.alone else None
         try:
-            packed = call if isinstance(call, bytes) else call.pack(self._stage, index)
+            packed = call if isinstance(call, bytes) else call.pack(stage, index)
+            if result.is_record:
+                room = stage.allocate(result.size, str(result), result.alignment)
+                self._returned = Ref(result, self._remote, room.address, room)
+                packed = self._remote.pack_addresses(room.address) + packed
             self._entry.check_fits(self._size + len(packed), index + 1)
         except (OutOfMemory, ValueError):
             if not index:
                 raise
-            self._stage.release(index)
+            stage.drop_from(index)
             return False
-        self._packed.append(packed)
+        self.packed.append(packed)
         self._size += len(packed)
         return True
 
     def run(self, timeout: float) -> list[Any]:
         """Copy the arrays in, make the calls, and copy back the outputs of those that succeed."""
-        entry, stage, alone = self._entry, self._stage, self._alone
-        reads = stage.reads() + (alone.reads() if alone else [])
+        entry, stage, size = self._entry, self._stage, result_size(self._result)
         try:
-            data = entry.run(self._packed, self._results.size, timeout, self._writes(), reads)
+            data = entry.run(self.packed, size, timeout, self._writes(), self._reads())
         except DeviceError as error:
             if error.index:
-                stage.release(error.index)
-                self._copy([], stage.reads())
+                stage.drop_from(error.index)
+                self._remote.run(Job(reads=stage.reads()), entry.doing)
                 stage.finish(entry.context)
             raise
-        return self._finish(self._results.decode(data, len(self)), copy_back=True)
+        return self._finish(decode_results(self._result, data, len(self.packed)), copy_back=True)
 
     def time(self, schedule: Schedule, timeout: float, restore: bool) -> Timing:
         """Time its one call. To `restore` is to copy the arrays in again before each run."""
         writes = self._writes()
 
         def measure(number: int, with_stack: bool) -> Sample:
-            nonlocal writes
-            self._copy(writes, [])
-            writes = self._writes(restore=True) if restore else []
-            return self._entry.measure(self._packed[0], timeout, number, with_stack)
+            self._remote.run(Job(writes), self._entry.doing)
+            writes[:] = self._writes(restore=True) if restore else []
+            return self._entry.measure(self.packed[0], timeout, number, with_stack)
 
         timing = schedule.run(measure)
-        self._copy(
-            [], self._stage.reads(only_guards=True) + (self._alone.reads() if self._alone else [])
-        )
+        self._remote.run(Job(reads=self._reads(only_guards=True)), self._entry.doing)
         self._finish([None], copy_back=False)
         return timing
 
     def _writes(self, restore: bool = False) -> list[Span]:
-        in_place = self._alone.in_place if self._alone else []
-        return self._stage.writes(restore) + [span for a in in_place for span in a.writes]
+        return [*self._stage.writes(restore), *(self._alone.in_place.writes if self._alone else ())]
 
-    def _copy(self, writes: list[Span], reads: list[Span]) -> None:
-        if writes or reads:
-            self._remote.run(Job(writes, None, reads), self._entry.doing)
+    def _reads(self, only_guards: bool = False) -> list[Span]:
+        spans = self._stage.reads(only_guards)
+        if call := self._alone:
+            call.watches += Watch.of(self._returned) if self._returned else []
+            spans += [*call.in_place.reads, *(s for watch in call.watches for s in watch.reads())]
+        return spans
 
     def _finish(self, results: list[Any], copy_back: bool) -> list[Any]:
-        home = self._entry.code or self._remote.epoch
-        if self._alone:
-            results = [self._alone.conclude(self._stage, home, results[0])]
+        """Check the outputs. After a call that went alone, keep what C now points into."""
         try:
             self._stage.finish(self._entry.context, copy_back)
         except DeviceError as error:
-            results.clear()  # a pointer or a struct, which the traceback would keep
-            if (error.index or 0) < len(self) - 1:
-                error.add_note(f"{len(self) - 1 - (error.index or 0)} later calls had run too")
+            if len(results) == 1:
+                error.index = None
+            elif later := len(results) - 1 - (error.index or 0):
+                error.add_note(f"the {later} calls after it, in the same request, had run too")
             raise
-        return results
+        if not (call := self._alone):
+            return results
+        result, home = results[0], self._entry.code or self._remote.epoch
+        given = [*call.given, *self._stage.allocations]
+        if self._result.kind == "pointer" and result is not None:
+            known = given + [kept for owner in given for kept in owner.kept.values()]
+            result = follow(pointee(self._result, self._remote, result, [*known, home]), True)
+            if isinstance(result, Pointer) and given and result._ref.owner is home:
+                call.watches += Watch.of(result._ref)  # C made it, perhaps around an argument
+        keep_alive(call.watches, [*given, home], follow=bool(call.host_data) or len(given) > 1)
+        return [Struct(self._returned) if self._returned else result]

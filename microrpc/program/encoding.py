@@ -1,32 +1,18 @@
 """From Python values to the bytes of C ones. Nothing is truncated or reinterpreted."""
 
 from collections.abc import Mapping
-from typing import ClassVar
 
 import numpy as np
 
-from microrpc.device.lifetime import Lifetime
+from microrpc.device.allocator import Lifetime
 from microrpc.device.remote import Remote
 from microrpc.device.tensor import Tensor, locate_tensor
-from microrpc.elf.c_types import CType, Field
-from microrpc.program.arrays import element_dtype, typed_array
-from microrpc.program.layout import fields_of, holds_numbers, innermost, same_type
-from microrpc.program.reference import Ref, ref_of
-from microrpc.program.scalars import encode_bits, encode_number
+from microrpc.elf.c_types import CType
+from microrpc.program.conversion import element_dtype, encode_number, put_bits, typed_array
+from microrpc.program.reference import Ref, Value, ref_of
 from microrpc.program.staging import HostData, Stage
 from microrpc.protocol.job import Job
 from microrpc.text import suggest
-
-
-class Value:
-    """Stands for something in the device's memory. Given for a pointer, it is its address."""
-
-    __slots__ = ("_ref",)
-    _ref: Ref
-    _is_pointer: ClassVar[bool] = False
-
-    def __init__(self, ref: Ref) -> None:
-        object.__setattr__(self, "_ref", ref)  # the subclasses assign to fields on the device
 
 
 class Encoder:
@@ -45,9 +31,9 @@ class Encoder:
             known.writable, known.takes_changes = True, data.takes_changes
         return known
 
-    def encode(self, ctype: CType, value: object, what: str, size: int | None = None) -> HostData:
+    def encode(self, ctype: CType, value: object, what: str, extra: int = 0) -> HostData:
         """As in C, what is not given is zero."""
-        data = blank(what, ctype.size if size is None else size)
+        data = HostData(what, np.zeros(ctype.size + extra, np.uint8), np.dtype(np.uint8))
         self.put(data, 0, ctype, value, what)
         return data
 
@@ -60,25 +46,21 @@ class Encoder:
             return 0, None
         if isinstance(value, Tensor):
             allocation, address = locate_tensor(value, self.remote, what)
-            given = value.dtype
-            needed = given if target.kind == "void" else element_dtype(target, given, what)
-            if given != needed:
-                raise TypeError(f"{what} needs dtype {needed}, but got {given}")
+            dtype = value.dtype
+            if target.kind != "void" and dtype != (needed := element_dtype(target, dtype, what)):
+                raise TypeError(f"{what} needs dtype {needed}, but got {dtype}")
             return address, allocation
         as_text = isinstance(value, str) and ctype.to_const and target.is_char
         if not as_text and (ref := ref_of(value)):
             self._check_ours(ref, what)
-            decays = ref.type.kind == "array" and not getattr(value, "_is_pointer", True)
-            if not (
-                "void" in (target.kind, ref.type.kind)
-                or same_type(target, ref.type)
-                or (decays and same_type(innermost(target), innermost(ref.type)))
-            ):
+            decays = ref.type.kind == "array" and not getattr(value, "_is_pointer", False)
+            wanted, given = (t.innermost if decays else t for t in (target, ref.type))
+            if "void" not in (target.kind, ref.type.kind) and not wanted.matches(given):
                 raise TypeError(f"{what} needs {ctype}, but got the address of {ref.type}")
             return ref.address, ref.owner
         data = self._host_data(ctype, value, what)
         data.name, data.writable = name, not ctype.to_const
-        data.alignment = innermost(target).alignment
+        data.alignment = target.innermost.alignment
         return self.lend(data)
 
     def _host_data(self, pointer: CType, value: object, what: str) -> HostData:
@@ -94,7 +76,7 @@ class Encoder:
             value = _encode_text(value, what)
         elif isinstance(value, bytes) and target.is_char:
             value += b"\0"
-        by_item = target.kind != "void" and not holds_numbers(target)
+        by_item = target.kind != "void" and not target.holds_numbers
         if by_item and isinstance(value, Mapping | list | tuple):
             items = [value] if isinstance(value, Mapping) else value
             return self.encode(target.array(len(items)), items, what)
@@ -119,31 +101,19 @@ class Encoder:
         elif ctype.is_record:
             self._put_fields(into, offset, ctype, value, what)
         else:
-            self._put_elements(into, offset, ctype, value, what)
-
-    def put_field(
-        self, into: HostData, offset: int, field: Field, value: object, what: str
-    ) -> None:
-        """`offset` is that of the field's first byte."""
-        if field.bits:
-            old = into.array[offset : offset + (field.bit_offset % 8 + field.bits + 7) // 8]
-            _overwrite(into, offset, encode_bits(field, old.tobytes(), value, what))
-        else:
-            self.put(into, offset, field.type, value, what)
+            self._put_items(into, offset, ctype, value, what)
 
     def _put_copy(self, into: HostData, offset: int, ctype: CType, ref: Ref, what: str) -> None:
         self._check_ours(ref, what)
-        if not same_type(ctype, ref.type):
+        if not ctype.matches(ref.type):
             raise TypeError(f"{what} needs {ctype}, but got {ref.type}")
         for address, owner in ref.owner.kept.items():
             if 0 <= address - ref.address < ctype.size:
                 into.kept[offset + address - ref.address] = owner
         _overwrite(into, offset, ref.read(ctype.size))
 
-    def _put_fields(
-        self, into: HostData, offset: int, record: CType, value: object, what: str
-    ) -> None:
-        fields = fields_of(record)
+    def _put_fields(self, into: HostData, at: int, record: CType, value: object, what: str) -> None:
+        fields = record.members
         if isinstance(value, np.void) and value.dtype.names:
             value = {name: value[name] for name in value.dtype.names}
         elif isinstance(value, tuple) and len(value) == len(fields):
@@ -156,22 +126,24 @@ class Encoder:
         for name, inner in value.items():
             if (field := fields.get(name)) is None:
                 raise TypeError(f"{record} has no field {name!r}.{suggest(str(name), fields)}")
-            self.put_field(into, offset + field.bit_offset // 8, field, inner, f"{record}.{name}")
+            start, what = at + field.bit_offset // 8, f"{record}.{name}"
+            if field.bits:
+                put_bits(into.array.data[start:], field, inner, what)
+            else:
+                self.put(into, start, field.type, inner, what)
 
-    def _put_elements(
-        self, into: HostData, offset: int, ctype: CType, value: object, what: str
-    ) -> None:
-        element, room = ctype.element, ctype.size or into.array.size - offset
+    def _put_items(self, into: HostData, at: int, ctype: CType, value: object, what: str) -> None:
+        element, room = ctype.element, ctype.size or into.array.size - at
         if isinstance(value, str) and element.is_char:
             value = _encode_text(value, what)
-        if isinstance(value, list | tuple) and not holds_numbers(element):
+        if isinstance(value, list | tuple) and not element.holds_numbers:
             _check_fits(ctype, room, len(value) * element.size, what)
             for index, item in enumerate(value):
-                self.put(into, offset + index * element.size, element, item, what)
+                self.put(into, at + index * element.size, element, item, what)
         else:
             raw = HostData(what, *typed_array(element, value, what)).to_bytes()
             _check_fits(ctype, room, len(raw), what)
-            _overwrite(into, offset, raw)
+            _overwrite(into, at, raw)
 
     def _check_ours(self, ref: Ref, what: str) -> None:
         ref.owner.check()
@@ -185,32 +157,23 @@ def store(ref: Ref, value: object, what: str) -> None:
         raise TypeError(f"{what} is const")
     with ref.remote.lock:
         ref.check()
-        encoder, (start, size) = Encoder(ref.remote), ref.storage()
         if ref.bit_field:
-            data = blank(what, size)
-            _overwrite(data, 0, start.read(size))
-            encoder.put_field(data, ref.address - start.address, ref.bit_field, value, what)
+            start, size = ref.storage()
+            unit = memoryview(bytearray(start.read(size)))
+            put_bits(unit[ref.address - start.address :], ref.bit_field, value, what)
+            start.write(bytes(unit))
         elif ref.type.kind == "array" and not ref.type.length:
-            data = HostData(what, *typed_array(ref.type.element, value, what))
+            write_encoded(ref, HostData(what, *typed_array(ref.type.element, value, what)))
         else:
-            data = encoder.encode(ref.type, value, what)
-        write_encoded(start, data)
+            write_encoded(ref, Encoder(ref.remote).encode(ref.type, value, what))
 
 
 def write_encoded(ref: Ref, data: HostData) -> None:
-    stage = Stage(ref.remote)
-    try:
-        raw = stage.linked(data)
-        if writes := stage.writes():
-            ref.remote.run(Job(writes), f"writing what {data.name} points to")
+    with Stage(ref.remote) as stage:
+        raw, targets = stage.link(data)
+        ref.remote.run(Job(stage.writes()), f"writing what {data.name} points to")
         ref.write(bytes(raw))
-        ref.owner.keep(ref.address, len(raw), stage.targets(data))
-    finally:
-        stage.release()
-
-
-def blank(name: str, size: int) -> HostData:
-    return HostData(name, np.zeros(size, np.uint8), np.dtype(np.uint8))
+        ref.owner.keep(ref.address, len(raw), targets)
 
 
 def _overwrite(into: HostData, offset: int, raw: bytes | bytearray) -> None:

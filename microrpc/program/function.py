@@ -2,8 +2,8 @@
 
 import contextlib
 import struct
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 from microrpc.device.entry import Entry
 from microrpc.device.remote import Remote
@@ -13,14 +13,15 @@ from microrpc.elf.c_types import Declared, Prototype
 from microrpc.errors import MicroRPCError, RemoteError, StaleHandle
 from microrpc.options import check_seconds
 from microrpc.program.arguments import Arguments, in_order
-from microrpc.program.batch import Batch, Results
-from microrpc.program.layout import dtype_of, innermost
+from microrpc.program.batch import Batch, decode_results, result_size
+from microrpc.program.conversion import dtype_of, struct_code
 from microrpc.program.reference import Ref
-from microrpc.program.scalars import struct_code
 from microrpc.program.signature import parse_signature
+from microrpc.program.staging import Stage
 from microrpc.timing import Timing
 
 _PLAIN = frozenset([int, float])
+_KINDS = {"enum": "enum", "struct": "struct", "union": "struct", "bytes": "bytes"}
 
 
 class Parameter(NamedTuple):
@@ -29,8 +30,8 @@ class Parameter(NamedTuple):
     name: str
     type: str
     """As the signature spells it."""
-    kind: Literal["number", "enum", "array", "text", "bytes", "struct"]
-    """An "array" is a pointer or a tensor, and "text" is a `char *`."""
+    kind: str
+    """One of "number", "enum", "struct", "bytes", "text" for a `char *`, or else "array"."""
     dtype: DType | None
     """Of the number, or of the array's elements. None where there is no single one."""
     writable: bool
@@ -47,13 +48,9 @@ class Function:
     def __init__(self, prototype: Prototype, entry: Entry, ref: Ref | None = None, /) -> None:
         """`ref` is where its code lies, if that is known, for passing it as a function pointer."""
         self._prototype, self._entry, self._ref = prototype, entry, ref
-        self._results = Results(prototype.result.type)
+        self._result = result = prototype.result.type
         codes = [struct_code(parameter.type) or "x" for parameter in prototype.parameters]
-        plain = "x" not in codes and prototype.result.type.kind not in (
-            "pointer",
-            "struct",
-            "union",
-        )
+        plain = "x" not in codes and result.kind != "pointer" and not result.is_record
         self._numbers = struct.Struct("<" + "".join(codes)) if plain else None
         self.__doc__ = f"{prototype}\n\nA C function on a device. See also its map() and time()."
 
@@ -82,13 +79,14 @@ class Function:
         A NumPy array may stand in for a tensor or a pointer. It is copied in and, unless the
         parameter is const or the call fails, back.
         """
-        entry, results = self._entry, self._results
+        entry, result = self._entry, self._result
         with entry.remote.lock:
             timeout = self._prepare(call_timeout)
             call = self._check(in_order(self._prototype, args, kwargs))
             if isinstance(call, bytes):  # there is nothing to stage
-                return results.decode(entry.run([call], results.size, timeout), 1)[0]
-            with self._batch_of_one(call) as batch:
+                return decode_results(result, entry.run([call], result_size(result), timeout), 1)[0]
+            with Stage(entry.remote) as stage:
+                (batch := Batch(entry, result, stage)).add(call)
                 return batch.run(timeout)[0]
 
     def map(
@@ -103,21 +101,22 @@ class Function:
         All arguments are checked first. The first call that fails raises, with its position as
         the exception's `index`; the calls before it have taken effect, and later ones do not run.
         """
-        if not columns and not kwargs:
-            raise TypeError(
-                f"map takes a sequence for each parameter of {self.signature}, and at least one"
-            )
+        if not self._prototype.parameters:
+            raise TypeError(f"map needs a function that has parameters, unlike {self.signature}")
         lists = [list(column) for column in in_order(self._prototype, columns, kwargs)]
         if len(set(lengths := [len(column) for column in lists])) > 1:
             raise ValueError(f"map needs sequences of one length, but got lengths {lengths}")
         with self._entry.remote.lock:
             timeout, calls = self._prepare(call_timeout), []
             for index, row in enumerate(zip(*lists, strict=True)):
-                with _naming_the_call(index):
+                try:
                     calls.append(call := self._check(row))
-                    self._entry.check_fits(
-                        len(call) if isinstance(call, bytes) else call.known_size
-                    )
+                    size = len(call) if isinstance(call, bytes) else call.known_size
+                    self._entry.check_fits(size)
+                except (TypeError, ValueError, OverflowError, StaleHandle) as error:
+                    error.args = (f"call {index} of the map: {error}",)
+                    vars(error)["index"] = index
+                    raise
             results: list[Any] = []
             while len(results) < len(calls):
                 results += self._run_some(calls, len(results), timeout)
@@ -148,7 +147,8 @@ class Function:
                     f"the firmware on {remote.info.board} cannot time functions. Add the part"
                     " that microrpc/timer.h describes."
                 )
-            with self._batch_of_one(call) as batch:
+            with Stage(remote) as stage:
+                (batch := Batch(self._entry, self._result, stage)).add(call)
                 return batch.time(schedule, timeout, restore_arrays)
 
     def _prepare(self, call_timeout: float | None) -> float:
@@ -163,31 +163,20 @@ class Function:
     def _check(self, values: Sequence[object]) -> Arguments | bytes:
         """Plain numbers are packed at once. All that this is unsure of, errors too, goes on."""
         if self._numbers and _PLAIN.issuperset(map(type, values)):
-            try:
+            with contextlib.suppress(struct.error, OverflowError):
                 return self._numbers.pack(*values)
-            except (struct.error, OverflowError):
-                pass
         return Arguments(self._entry.remote, self._prototype, values)
-
-    @contextlib.contextmanager
-    def _batch_of_one(self, call: Arguments | bytes) -> Iterator[Batch]:
-        try:
-            with Batch(self._entry, self._results) as batch:
-                batch.add(call)
-                yield batch
-        except MicroRPCError as error:
-            error.index = None
-            raise
 
     def _run_some(self, calls: list[Arguments | bytes], start: int, timeout: float) -> list[Any]:
         """Make as many of the calls from `start` on as one request holds."""
-        with Batch(self._entry, self._results) as batch:
+        with Stage(self._entry.remote) as stage:
+            batch, end = Batch(self._entry, self._result, stage), start
             try:
-                while start + len(batch) < len(calls) and batch.add(calls[start + len(batch)]):
-                    pass
+                while end < len(calls) and batch.add(calls[end]):
+                    end += 1
                 return batch.run(timeout)
             except MicroRPCError as error:
-                if len(batch) <= 1 or error.index is not None:
+                if end - start <= 1 or error.index is not None:
                     error.index = start + (error.index or 0)
                     error.add_note(f"in call {error.index} of the map")
                 raise
@@ -205,23 +194,9 @@ def labelled(function: Function, name: str, doing: str) -> Function:
 
 def _describe(parameter: Declared) -> Parameter:
     name, ctype, spelling, _ = parameter
-    if ctype.is_record or ctype.kind == "bytes":
-        return Parameter(name, spelling, "struct" if ctype.is_record else "bytes", None, False)
-    element, dtype = innermost(ctype.target or ctype), None
+    element, dtype = (ctype.target or ctype).innermost, None
     with contextlib.suppress(TypeError, ValueError):
-        dtype = None if ctype.target and element.kind == "pointer" else dtype_of(element)
-    if not ctype.target:
-        return Parameter(name, spelling, "enum" if ctype.kind == "enum" else "number", dtype, False)
-    return Parameter(
-        name, spelling, "text" if element.is_char else "array", dtype, not ctype.to_const
-    )
-
-
-@contextlib.contextmanager
-def _naming_the_call(index: int) -> Iterator[None]:
-    try:
-        yield
-    except (TypeError, ValueError, OverflowError, StaleHandle) as error:
-        error.args = (f"call {index} of the map: {error}",)
-        vars(error)["index"] = index
-        raise
+        dtype = None if element.kind == "pointer" else dtype_of(element)
+    pointed = "text" if element.is_char else "array"
+    kind = pointed if ctype.target else _KINDS.get(ctype.kind, "number")
+    return Parameter(name, spelling, kind, dtype, bool(ctype.target) and not ctype.to_const)

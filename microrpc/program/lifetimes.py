@@ -1,13 +1,26 @@
 """Keep alive the memory that C has left a struct pointing into."""
 
-from microrpc.device.lifetime import Lifetime, owner_of
+from collections.abc import Iterator
+
+from microrpc.device.allocator import Lifetime, owner_of
 from microrpc.device.memory import span_at
 from microrpc.elf.c_types import CType
-from microrpc.program.layout import pointers_in
 from microrpc.program.reference import Ref
 from microrpc.protocol.job import Span
 
 _MOST_STRUCTS = 64
+_MOST_POINTERS = 4096
+
+
+def pointers_in(ctype: CType, offset: int = 0) -> Iterator[tuple[int, CType]]:
+    """Where a value of this type holds pointers, and their types."""
+    if ctype.kind == "pointer":
+        yield offset, ctype
+    elif ctype.kind == "array" and (inner := list(pointers_in(ctype.element))):
+        for index in range(min(ctype.length, _MOST_POINTERS)):
+            yield from ((offset + index * ctype.element.size + at, to) for at, to in inner)
+    for field in ctype.fields:
+        yield from pointers_in(field.type, offset + field.bit_offset // 8)
 
 
 class Watch:

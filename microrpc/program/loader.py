@@ -11,7 +11,7 @@ from microrpc.device.capabilities import Service
 from microrpc.device.remote import Remote
 from microrpc.elf.interface import Interface
 from microrpc.errors import BuildError, LinkError, OutOfMemory, RemoteError
-from microrpc.options import check_at_least
+from microrpc.options import check_integer
 from microrpc.program.function import Function, labelled, table_function
 from microrpc.program.module import Module
 from microrpc.protocol.job import Job
@@ -54,7 +54,7 @@ def load(remote: Remote, sources: Sources, heap: int | None) -> Module:
     if not sources.files and not sources.functions:
         raise ValueError("load_module needs sources, or functions to find with search")
     if heap is not None:
-        heap = check_at_least("heap", heap, 0)
+        heap = check_integer("heap", heap, 0)
     name = sources.files[0].name if sources.files else ", ".join(sources.functions or ())[:40]
     require_loader(remote)
     compiled = compile_sources(compiler_for(remote.info.abi), sources, in_flash=False)

@@ -5,22 +5,21 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from microrpc.cpu import Abi
-from microrpc.device.allocator import Allocation
+from microrpc.device.allocator import Allocation, Lifetime
 from microrpc.device.capabilities import Service
 from microrpc.device.entry import Entry
-from microrpc.device.lifetime import Lifetime
 from microrpc.device.remote import Remote
 from microrpc.device.tensor import Tensor
 from microrpc.dtypes import DType
-from microrpc.elf.c_types import VOID, CType
+from microrpc.elf.c_types import VOID, CType, Field
 from microrpc.elf.interface import ENTRY_PREFIX, THUNK_PREFIX, Interface
 from microrpc.elf.type_names import parse_type
 from microrpc.errors import FunctionNotFound as _FunctionNotFound
 from microrpc.errors import RemoteError
-from microrpc.options import check_at_least
-from microrpc.program.encoding import Encoder, blank, write_encoded
+from microrpc.options import check_integer
+from microrpc.program.conversion import dtype_of
+from microrpc.program.encoding import Encoder, write_encoded
 from microrpc.program.function import Function
-from microrpc.program.layout import dtype_of, innermost
 from microrpc.program.reference import Ref, pointee, ref_of
 from microrpc.program.values import Pointer, Struct, Variable
 from microrpc.text import suggest
@@ -58,10 +57,9 @@ class Module:
         """With no `allocation`, it is part of the firmware, whose table has its functions."""
         self._remote, self._name, self._interface = remote, name, interface
         self._elf, self._symbols, self._allocation = elf, symbols or {}, allocation
-        self._made: dict[str, object] = {}
+        enums = (ctype.values.items() for ctype in interface.types.values())
+        self._made: dict[str, object] = {name: value for items in enums for name, value in items}
         """The enum constants, and each function and global once it has been asked for."""
-        for ctype in interface.types.values():
-            self._made.update(ctype.values)
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._made:
@@ -106,16 +104,13 @@ class Module:
         ctype, remote = self._type(name), self._remote
         if not ctype.size:
             raise TypeError(f"the size of {ctype} is not known: none of the sources defines it")
-        if not ctype.is_record and fields.keys() - {"value"}:
-            raise TypeError(f"{ctype} has no fields. Give value=.")
-        size = ctype.size + check_at_least("extra", extra, 0)
+        # Any other value is encoded as a struct whose only field is `value`.
+        boxed = CType("struct", str(ctype), ctype.size, fields=[Field("value", ctype, 0, 0)])
+        size = ctype.size + (extra := check_integer("extra", extra, 0))
         with remote.lock:
             self._home.check()
-            data = blank(str(ctype), size)
-            if fields:
-                value = fields if ctype.is_record else fields["value"]
-                Encoder(remote).put(data, 0, ctype, value, str(ctype))
-            room = remote.allocator().allocate(size, str(ctype), innermost(ctype).alignment)
+            data = Encoder(remote).encode(ctype if ctype.is_record else boxed, fields, name, extra)
+            room = remote.allocator().allocate(size, str(ctype), ctype.innermost.alignment)
             write_encoded(ref := Ref(ctype, remote, room.address, room), data)
         return Struct(ref) if ctype.is_record else Variable(ref)
 
@@ -135,15 +130,13 @@ class Module:
                 assert isinstance(found, tuple)
                 at, owner = found
             else:
-                at = check_at_least("address", address, 0)
+                at = check_integer("address", address, 0)
                 remote.pack_addresses(at)  # which refuses one that is too large
                 owner = next((a for a in remote.allocations() if a.holds(at, 1)), None)
-            ref = pointee(ctype, remote, at, owner or remote.epoch)
+            ref = pointee(ctype, remote, at, [owner or remote.epoch])
             if not remote.capabilities.word_access and not ref.in_region(1):
-                raise RemoteError(
-                    f"the firmware on {remote.info.board} would read {at:#x} by bytes, which is"
-                    " wrong for a register. Flash the board again."
-                )
+                problem = f"this firmware reads {at:#x} by bytes, which is wrong for a register"
+                raise RemoteError(f"{problem}. Flash the board again.")
             return Pointer(ref)
 
     def dtype(self, name: str, /) -> DType:
@@ -161,11 +154,9 @@ class Module:
         return self._allocation or self._remote.epoch
 
     def _names(self) -> list[str]:
-        symbols = self._symbols
-        variables = [
-            n for n in self._interface.variables if n in symbols or ENTRY_PREFIX + n in symbols
-        ]
-        return list(dict.fromkeys([*self._interface.functions, *variables, *self._made]))
+        symbols, variables = self._symbols, self._interface.variables
+        kept = (name for name in variables if name in symbols or ENTRY_PREFIX + name in symbols)
+        return list(dict.fromkeys([*self._interface.functions, *kept, *self._made]))
 
     def _make(self, name: str) -> Function | Variable:
         interface, remote, symbols = self._interface, self._remote, self._symbols
@@ -175,20 +166,16 @@ class Module:
                 f"{suggest(str(name), self._names())}"
                 " It offers what functions= names, or by default all that is not static."
             )
-        ref = self._ref_at(CType("function"), symbols.get(name, 0))
-        # Several files may have a static of that name.
-        if at := symbols.get(ENTRY_PREFIX + name):
-            address = self._ref_at(CType("pointer", size=interface.pointer_size), at).number()
-            ref = self._ref_at(ref.type, address)
+        address, home = symbols.get(name, 0), self._home
+        if at := symbols.get(ENTRY_PREFIX + name):  # several files may have a static of that name
+            address = Ref(CType("pointer", size=interface.pointer_size), remote, at, home).number()
+        ref = Ref(CType("function"), remote, address, home, home.holds(address))
         if variable := interface.variables.get(name):
             return Variable(ref._replace(type=variable.type, const=variable.const))
         row = Service.INVOKE if self._allocation else name
         thunk = symbols.get(THUNK_PREFIX + name, 0)
         entry = Entry(remote, row, name, code=self._allocation, thunk=thunk)
         return Function(interface.functions[name], entry, ref if ref.address else None)
-
-    def _ref_at(self, ctype: CType, address: int) -> Ref:
-        return Ref(ctype, self._remote, address, self._home, self._home.holds(address))
 
     def _type(self, text: str) -> CType:
         abi = Abi.parse(self._remote.info.abi)

@@ -1,14 +1,15 @@
 """A typed place in a device's memory: what every struct, global, array and pointer is made of."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from microrpc.device import memory
-from microrpc.device.lifetime import Lifetime
+from microrpc.device.allocator import Lifetime, owner_of
 from microrpc.device.remote import Remote
 from microrpc.elf.c_types import CType, Field
-from microrpc.program.layout import access_width, dtype_of
+from microrpc.program.conversion import dtype_of
 
 LONGEST_STRING = 1 << 16
 
@@ -45,9 +46,8 @@ class Ref(NamedTuple):
             return memory.span_at(self.remote, self.address, size) is not None
 
     def prefetched(self, size: int) -> "Ref":
-        if self.in_region(size):
-            return self._replace(fetched=(self.address, self.read(size)))
-        return self
+        copy = self.read(size) if self.in_region(size) else b""
+        return self._replace(fetched=(self.address, copy))
 
     def read(self, size: int) -> bytes:
         start, copy = self.address - self.fetched[0], self.fetched[1]
@@ -55,12 +55,12 @@ class Ref(NamedTuple):
             return copy[start : start + size]
         with self.remote.lock:
             self.check(size)
-            return memory.read(self.remote, self.address, size, access_width(self.type))
+            return memory.read(self.remote, self.address, size, self.type.access_width)
 
     def write(self, data: bytes) -> None:
         with self.remote.lock:
             self.check(len(data))
-            memory.write(self.remote, self.address, data, access_width(self.type))
+            memory.write(self.remote, self.address, data, self.type.access_width)
 
     def read_text(self, limit: int | None = None) -> str:
         """Up to its zero, its owner's end or `limit` bytes."""
@@ -70,9 +70,7 @@ class Ref(NamedTuple):
             most = min(most, self.owner.room_after(self.address)) if self.bounded else most
             text = memory.read_text(self.remote, self.address, most)
         if len(text) > LONGEST_STRING:
-            raise ValueError(
-                f"the string at {self.address:#x} does not end within {LONGEST_STRING} bytes"
-            )
+            raise ValueError(f"the string at {self.address:#x} is over {LONGEST_STRING:,} bytes")
         return decode_text(text)
 
     def storage(self) -> tuple["Ref", int]:
@@ -101,7 +99,22 @@ class Ref(NamedTuple):
         return bool(number) if self.type.kind == "bool" else number
 
 
-def pointee(pointer: CType, remote: Remote, address: int, owner: Lifetime) -> Ref:
+class Value:
+    """Stands for something in the device's memory. Given for a pointer, it is its address."""
+
+    __slots__ = ("_ref",)
+    _ref: Ref
+
+    def __init__(self, ref: Ref) -> None:
+        object.__setattr__(self, "_ref", ref)  # the subclasses assign to fields on the device
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a value on the device cannot be pickled or copied")
+
+
+def pointee(pointer: CType, remote: Remote, address: int, owners: Sequence[Lifetime]) -> Ref:
+    """It keeps alive the one of `owners` that it lies in, or else the last of them."""
+    owner = owner_of(address, owners) or owners[-1]
     return Ref(pointer.element, remote, address, owner, owner.holds(address), pointer.to_const)
 
 

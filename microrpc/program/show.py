@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from microrpc.errors import StaleHandle
-from microrpc.program.layout import dtype_of, fields_of
+from microrpc.program.conversion import dtype_of
 from microrpc.program.reference import Ref, decode_text, pointee
 
 _MOST_CHARACTERS = 300
@@ -47,7 +47,7 @@ def _tokens(ref: Ref) -> Iterator[str]:
     if ctype.is_record:
         ref = ref.prefetched(min(ctype.size, _MOST_FETCHED))
         yield "{"
-        for index, (name, field) in enumerate(fields_of(ctype).items()):
+        for index, (name, field) in enumerate(ctype.members.items()):
             yield f", {name}=" if index else f"{name}="
             yield from _tokens(ref.member(field))
         yield "}"
@@ -66,7 +66,7 @@ def _tokens(ref: Ref) -> Iterator[str]:
         address = ref.number()
         yield f"{address:#x}" if address else "NULL"
         if address and ctype.to_const and ctype.element.is_char:
-            yield _contents(" ", _target(pointee(ctype, ref.remote, address, ref.owner)))
+            yield _contents(" ", _target(pointee(ctype, ref.remote, address, [ref.owner])))
     elif ctype.kind == "enum":
         number = ref.number()
         names = [name for name, value in ctype.values.items() if value == number]

@@ -3,12 +3,11 @@
 import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from microrpc.device.allocator import Allocation
-from microrpc.device.lifetime import Lifetime
+from microrpc.device.allocator import Allocation, Lifetime
 from microrpc.device.remote import Remote
 from microrpc.dtypes import Array, DType
 from microrpc.errors import DeviceFault
@@ -18,6 +17,7 @@ GUARD = bytes.fromhex("a5c3 96e1 5a3c 691e b4d2 87f0 4b2d 780f")
 """Follows each array that C may write to."""
 
 _MOST_ARRAYS = 64  # in a batch, where each new one is checked for overlap with all the others
+_READ_ONLY = "which is read-only. Pass a writable array, a bytearray or a Tensor."
 
 
 @dataclass(eq=False)
@@ -25,7 +25,6 @@ class HostData:
     """An array that a pointer or a tensor is given. It is not read until it is staged."""
 
     name: str
-    """For errors."""
     array: Array
     dtype: DType
     """The layout of its elements on the device."""
@@ -40,8 +39,7 @@ class HostData:
     """Likewise, the device memory."""
 
     def __post_init__(self) -> None:
-        array = self.array
-        address = array.__array_interface__["data"][0]
+        array, address = self.array, self.array.__array_interface__["data"][0]
         self.identity = address, array.shape, array.strides, array.dtype, self.dtype
         """Equal for the same elements of the same memory, which share one copy."""
 
@@ -65,7 +63,7 @@ class _Staged(NamedTuple):
     data: HostData
     call: int
     """The first call of the batch that uses it."""
-    address: int
+    copy: Allocation
     sent: Span
     """With its guard, if it has one."""
     received: bytearray
@@ -73,66 +71,61 @@ class _Staged(NamedTuple):
 
 
 class Stage:
-    """The copies for one request. Once `release`d, each lives on only if something points to it."""
+    """The copies for one request. Afterwards each lives on only if something points to it."""
 
     def __init__(self, remote: Remote) -> None:
         self._remote = remote
         self._staged: dict[object, _Staged] = {}
-        self._allocations: dict[object, Allocation] = {}
+        self.allocations: list[Allocation] = []
 
-    @property
-    def allocations(self) -> list[Allocation]:
-        return list(self._allocations.values())
+    def __enter__(self) -> Self:
+        return self
 
-    def conflicts(self, others: Iterable[HostData]) -> bool:
-        """Whether a call with these must wait: it uses what is written here, or the reverse."""
-        return any(
-            len(self._staged) >= _MOST_ARRAYS
-            or (
-                (new.writable or old.writable)
-                and (new.identity == old.identity or np.may_share_memory(new.array, old.array))
-            )
-            for new in others
+    def __exit__(self, failure: object, *_: object) -> None:
+        for allocation in self.allocations if failure else ():
+            allocation.free()  # the traceback would keep it
+
+    def allocate(self, size: int, holder: str, alignment: int) -> Allocation:
+        self.allocations.append(self._remote.allocator().allocate(size, holder, alignment))
+        return self.allocations[-1]
+
+    def conflicts(self, new: HostData) -> bool:
+        """Whether a call with this must wait: it uses what is written here, or the reverse."""
+        return len(self._staged) >= _MOST_ARRAYS or any(
+            new.identity == old.identity or np.may_share_memory(new.array, old.array)
             for old, *_ in self._staged.values()
+            if new.writable or old.writable
         )
 
     def place(self, data: HostData, call: int = 0) -> Allocation:
         """Find room for it, and for all that it points to."""
-        if (key := data.identity) not in self._staged:
-            size = len(raw := self.linked(data, call))
+        if data.identity not in self._staged:
+            raw, targets = self.link(data)
+            size = len(raw)
             raw += GUARD if data.writable else b""
-            new = self._remote.allocator().allocate(
-                len(raw) or 1, f"the copy of {data.name}", data.alignment
-            )
-            self._allocations[key] = new
-            sent = new.span(0, len(raw), memoryview(raw))
-            new.nbytes = size
-            new.keep(new.address, 0, self.targets(data))
-            received = bytearray(len(raw) if data.writable else 0)
-            self._staged[key] = _Staged(data, call, new.address, sent, received)
-        return self._allocations[key]
+            copy = self.allocate(len(raw) or 1, f"the copy of {data.name}", data.alignment)
+            copy.nbytes = size
+            copy.keep(copy.address, size, targets)
+            sent, received = copy.span(0, len(raw), memoryview(raw)), bytearray(len(raw))
+            self._staged[data.identity] = _Staged(data, call, copy, sent, received)
+        return self._staged[data.identity].copy
 
-    def linked(self, data: HostData, call: int = 0) -> bytearray:
-        """Its bytes, once all that it points to has been placed."""
-        raw = data.to_bytes()
-        for offset, target in data.links.items():
-            packed = self._remote.pack_addresses(self.place(target, call).address)
+    def link(self, data: HostData) -> tuple[bytearray, dict[int, Lifetime]]:
+        """Place what it points to. Return its bytes, and its pointers' targets by their offsets."""
+        raw, copies = data.to_bytes(), {at: self.place(to) for at, to in data.links.items()}
+        for offset, copy in copies.items():
+            packed = self._remote.pack_addresses(copy.address)
             raw[offset : offset + len(packed)] = packed
-        return raw
+        return raw, data.kept | copies
 
-    def targets(self, data: HostData) -> dict[int, Lifetime]:
-        """What its pointers lead to, by their offsets."""
-        return data.kept | {at: self.place(to) for at, to in data.links.items()}
-
-    def release(self, first_call: int = 0) -> None:
-        """Let go of the copies for this call and later ones."""
-        self._staged = {key: s for key, s in self._staged.items() if s.call < first_call}
-        self._allocations = {key: self._allocations[key] for key in self._staged}
+    def drop_from(self, call: int) -> None:
+        """Neither send nor fetch the copies for this call and later ones."""
+        self._staged = {key: staged for key, staged in self._staged.items() if staged.call < call}
 
     def writes(self, restore: bool = False) -> list[Span]:
         """To `restore` is to write again what C may have changed, and leave its guard as it is."""
         if restore:
-            return [s.sent.split(s.sent.size - len(GUARD))[0] for s in self._outputs()]
+            return [staged.sent.split(staged.copy.nbytes)[0] for staged in self._outputs()]
         return [staged.sent for staged in self._staged.values()]
 
     def reads(self, only_guards: bool = False) -> list[Span]:
@@ -141,35 +134,26 @@ class Stage:
 
     def finish(self, context: str, copy_back: bool = True) -> None:
         """After the reads, check each call's outputs and copy them back. A fault has `index`."""
-        for _, group in itertools.groupby(self._outputs(), lambda staged: staged.call):
-            outputs = list(group)
-            for staged in outputs:
-                if not staged.received.endswith(GUARD):
-                    what = f"wrote past the {staged.data.array.size} elements of {staged.data.name}"
+        for call, group in itertools.groupby(self._outputs(), lambda staged: staged.call):
+            changed = []
+            for data, _, copy, sent, received in group:
+                if not received.endswith(GUARD):
+                    what = f"wrote past the {data.array.size} elements of {data.name}"
                     message = f"{context}: it {what}. Other memory may be damaged too."
-                    raise _fault(message, "overrun", staged, staged.sent.size - len(GUARD))
-            if copy_back:
-                _copy_back([s for s in outputs if s.sent.data != memoryview(s.received)], context)
+                    raise _fault(message, "overrun", copy.address + copy.nbytes, call)
+                if copy_back and sent.data != memoryview(received):
+                    if not data.takes_changes:
+                        message = f"{context}: it changed {data.name}, {_READ_ONLY}"
+                        raise _fault(message, "write to read-only data", copy.address, call)
+                    changed.append((data.array, data.dtype, received))
+            for array, dtype, received in changed:
+                array[...] = np.frombuffer(received, dtype, array.size).reshape(array.shape)
 
     def _outputs(self) -> list[_Staged]:
         return [staged for staged in self._staged.values() if staged.data.writable]
 
 
-def _copy_back(changed: list[_Staged], context: str) -> None:
-    for staged in changed:
-        if not staged.data.takes_changes:
-            raise _fault(
-                f"{context}: it changed {staged.data.name}, which is read-only. Pass a writable"
-                " array, a bytearray or a Tensor.",
-                "write to read-only data",
-                staged,
-            )
-    for data, _, _, _, received in changed:
-        array = data.array
-        array[...] = np.frombuffer(received, data.dtype, array.size).reshape(array.shape)
-
-
-def _fault(message: str, cause: str, staged: _Staged, offset: int = 0) -> DeviceFault:
+def _fault(message: str, cause: str, address: int, call: int) -> DeviceFault:
     error = DeviceFault(message)
-    error.cause, error.address, error.index = cause, staged.address + offset, staged.call
+    error.cause, error.address, error.index = cause, address, call
     return error

@@ -1,19 +1,16 @@
 """C values that stay on the device. Each use of one is a read or a write there."""
 
 import operator
-from collections.abc import Iterable, Iterator, Sized
-from typing import Any, NoReturn, SupportsIndex
+from collections.abc import Iterator, Sized
+from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from microrpc.device.lifetime import Lifetime, owner_of
-from microrpc.device.remote import Remote
 from microrpc.dtypes import Array
-from microrpc.elf.c_types import CType
-from microrpc.program.encoding import Value, store
-from microrpc.program.layout import dtype_of, fields_of, holds_numbers, innermost
-from microrpc.program.reference import Ref, decode_text, pointee
+from microrpc.program.conversion import dtype_of
+from microrpc.program.encoding import store
+from microrpc.program.reference import Ref, Value, decode_text, pointee
 from microrpc.program.show import show_pointer, show_value
 from microrpc.text import suggest
 
@@ -21,14 +18,11 @@ from microrpc.text import suggest
 class _View(Value):
     __slots__ = ()
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("a value on the device cannot be pickled or copied")
-
     def __repr__(self) -> str:
         return show_value(self._ref)
 
     def _member(self, name: str) -> Ref:
-        fields = fields_of(self._ref.type)
+        fields = self._ref.type.members
         if name not in fields:
             raise AttributeError(f"{self._ref.type} has no field {name!r}.{suggest(name, fields)}")
         return self._ref.member(fields[name])
@@ -46,14 +40,13 @@ class Struct(_View):
         store(self._member(name), value, f"{self._ref.type}.{name}")
 
     def __dir__(self) -> list[str]:
-        return list(fields_of(self._ref.type))
+        return list(self._ref.type.members)
 
     def __bytes__(self) -> bytes:
         return self._ref.read(self._ref.type.size)
 
     def __iter__(self) -> Iterator[tuple[str, Any]]:
-        fields: dict[str, Any] = _copy(self._ref.prefetched(self._ref.type.size), as_text=True)
-        return iter(fields.items())
+        yield from _copy(self._ref.prefetched(self._ref.type.size), as_text=True).items()
 
 
 class _WithFields(_View):
@@ -62,12 +55,12 @@ class _WithFields(_View):
     __slots__ = ()
 
     def __getattribute__(self, name: str) -> Any:
-        if not name.startswith("_") and name in fields_of(self._ref.type):
+        if not name.startswith("_") and name in self._ref.type.members:
             return load(self._member(name))
         return super().__getattribute__(name)
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name == "value" and name not in fields_of(self._ref.type):
+        if name == "value" and name not in self._ref.type.members:
             store(self._ref, value, f"the {self._ref.type}")
         else:
             store(self._member(name), value, f"{self._ref.type}.{name}")
@@ -75,15 +68,22 @@ class _WithFields(_View):
     @property
     def value(self) -> Any:
         """What is there: a number, a pointer, a struct, or a NumPy copy of an array."""
-        found = load(self._ref)
-        element = innermost(self._ref.type)
-        if isinstance(found, CArray) and not (element.is_record or element.kind == "pointer"):
-            return found.numpy()
-        return found
+        found, ctype = load(self._ref), self._ref.type
+        plain = ctype.holds_numbers or ctype.innermost.kind == "enum"
+        return found.numpy() if plain and isinstance(found, CArray) else found
 
     @property
     def address(self) -> int:
         return self._ref.address
+
+    def _items(self) -> Any:
+        return load(self._ref)
+
+    def __getitem__(self, key: SupportsIndex | slice) -> Any:
+        return self._items()[key]
+
+    def __setitem__(self, key: SupportsIndex | slice, value: object) -> None:
+        self._items()[key] = value
 
 
 class Variable(_WithFields):
@@ -91,15 +91,8 @@ class Variable(_WithFields):
 
     __slots__ = ()
 
-    def __getitem__(self, key: SupportsIndex | slice) -> Any:
-        return load(self._ref)[key]
-
-    def __setitem__(self, key: SupportsIndex | slice, value: object) -> None:
-        load(self._ref)[key] = value
-
     def __iter__(self) -> Iterator[Any]:
-        inner: Iterable[Any] = load(self._ref)
-        return iter(inner)
+        return (item for item in load(self._ref))
 
 
 class CArray(_View):
@@ -132,8 +125,7 @@ class CArray(_View):
             raise ValueError(f"this slice of {self._ref.type} is empty, and has room for nothing")
 
     def numpy(self) -> Array:
-        array: Array = self[: len(self)]
-        return array
+        return np.asarray(self[: len(self)])
 
     def tolist(self) -> list[Any]:
         return list(self.numpy().tolist())
@@ -152,16 +144,10 @@ class Pointer(_WithFields):
     __slots__ = ()
     _is_pointer = True
 
-    def _as_array(self) -> CArray:
+    def _items(self) -> CArray:
         if not self._ref.type.size:
             raise TypeError(f"the size of {self._ref.type} is not known. Use read_bytes().")
         return CArray(self._ref.at(self._ref.type.array(0)))
-
-    def __getitem__(self, key: SupportsIndex | slice) -> Any:
-        return self._as_array()[key]
-
-    def __setitem__(self, key: SupportsIndex | slice, value: object) -> None:
-        self._as_array()[key] = value
 
     def __iter__(self) -> Iterator[tuple[str, Any]]:
         if not self._ref.type.fields:
@@ -214,26 +200,16 @@ def load(ref: Ref, as_text: bool = True) -> Any:
     if ctype.kind != "pointer":
         return ref.number()
     # A `char *` that can be written through may be a buffer with no text in it yet.
-    as_text = as_text and ctype.to_const
-    return follow(ctype, ref.remote, ref.number(), [*owner.kept.values(), owner], owner, as_text)
+    target = pointee(ctype, ref.remote, ref.number(), [*owner.kept.values(), owner])
+    return follow(target, as_text and ctype.to_const)
 
 
-def follow(
-    pointer: CType,
-    remote: Remote,
-    address: int,
-    candidates: Iterable[Lifetime],
-    otherwise: Lifetime,
-    as_text: bool,
-) -> Pointer | String | None:
-    """The handle for an address. It keeps alive the candidate that it points into."""
-    if address == 0:
-        return None
-    handle = Pointer(pointee(pointer, remote, address, owner_of(address, candidates) or otherwise))
-    if not (as_text and pointer.element.is_char):
-        return handle
-    text = String(handle._ref.read_text())
-    text.pointer = handle
+def follow(target: Ref, as_text: bool) -> Pointer | String | None:
+    """What a pointer to this is in Python."""
+    if not (target.address and as_text and target.type.is_char):
+        return Pointer(target) if target.address else None
+    text = String(target.read_text())
+    text.pointer = Pointer(target)
     return text
 
 
@@ -248,7 +224,7 @@ def _copy(ref: Ref, as_text: bool) -> Any:
         return found
     if ctype.kind != "array":
         return load(ref, as_text)
-    if ctype.length and holds_numbers(ctype):
+    if ctype.length and ctype.holds_numbers:
         return CArray(ref).tolist()
     return [_copy(_part(ref, index), as_text) for index in range(ctype.length)]
 
@@ -262,9 +238,7 @@ def _part(array: Ref, key: SupportsIndex | slice) -> Ref:
             raise IndexError(f"index {index} is out of range for an array of {length}")
         return array.at(element, (index % length if length else index) * element.size)
     if not length and (key.stop is None or min(key.start or 0, key.stop) < 0):
-        raise IndexError(
-            "the length is not known, so a slice needs its end, counted from the start"
-        )
+        raise IndexError("the length is not known, so a slice needs an end, counted from the start")
     chosen = range(length or key.stop)[key]
     if chosen.step != 1:
         raise ValueError("a slice of device memory needs a step of 1")

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 import pytest
 
 from microrpc.boards import EMULATED, board_names, is_board
-from microrpc.options import check_at_least
+from microrpc.options import check_integer
 from microrpc.session import Session
 from microrpc.text import suggest
 
@@ -74,7 +74,7 @@ def read_marker(mark: pytest.Mark, known: Collection[str]) -> Needs:
     if given.get("boards") == ():
         raise ValueError("boards is empty, so the test would run nowhere")
     if "min_ram" in given:
-        given["min_ram"] = check_at_least("min_ram, in bytes,", given["min_ram"], 0)
+        given["min_ram"] = check_integer("min_ram, in bytes,", given["min_ram"], 0)
     if not isinstance(given.get("emulated", True), bool):
         raise TypeError(f"emulated must be True or False, not {given['emulated']!r}")
     return Needs(**given)

@@ -40,8 +40,7 @@ def digest(*parts: object) -> str:
 
 def file_digest(path: str | Path) -> str | None:
     try:
-        with open(path, "rb") as file:
-            return hashlib.sha256(file.read()).hexdigest()[:32]
+        return hashlib.sha256(Path(path).read_bytes()).hexdigest()[:32]
     except OSError:
         return None
 
@@ -57,17 +56,8 @@ def compile_object(
         with _scratch() as scratch:
             began = scratch.stat().st_mtime_ns  # by the file system's clock
             output, rules = scratch / "object.o", scratch / "object.d"
-            arguments = [
-                "-c",
-                str(source),
-                "-o",
-                str(output),
-                "-MMD",
-                "-MT",
-                "o",
-                "-MF",
-                str(rules),
-            ]
+            arguments = ["-c", str(source), "-o", str(output)]
+            arguments += ["-MMD", "-MT", "o", "-MF", str(rules)]
             compiler.run([*flags, *arguments], f"compiling {name or source.name}")
 
             read = [source, *_prerequisites(rules)]
@@ -164,12 +154,8 @@ def _with_rivals(read: list[Path], flags: Sequence[str]) -> list[Path]:
     """The files that were read, and the places where a new header would hide one of them."""
     searched = [Path(flag[2:]) for flag in flags if flag.startswith("-I")]
     folders = list(dict.fromkeys([path.parent for path in read] + searched))
-    names = dict.fromkeys(
-        path.relative_to(folder)
-        for path in read[1:]
-        for folder in searched
-        if path.is_relative_to(folder)
-    )
+    found = ((path, folder) for path in read[1:] for folder in searched)
+    names = dict.fromkeys(path.relative_to(at) for path, at in found if path.is_relative_to(at))
     return read + [folder / name for name in names for folder in folders]
 
 
@@ -182,9 +168,8 @@ def _embedded(read: list[Path], flags: Sequence[str]) -> list[Path]:
 
 
 def _folder(name: str) -> Path:
-    folder = cache_folder() / name
     with _explaining_failure():
-        folder.mkdir(parents=True, exist_ok=True)
+        (folder := cache_folder() / name).mkdir(parents=True, exist_ok=True)
     return folder
 
 

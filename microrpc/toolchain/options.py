@@ -9,6 +9,7 @@ from pathlib import Path
 
 from microrpc.errors import BuildError
 from microrpc.paths import FIRMWARE
+from microrpc.text import some_of
 from microrpc.toolchain.compilers import Compiler
 
 PathLike = str | os.PathLike[str]
@@ -62,13 +63,9 @@ class Sources:
         for path in files:
             if not path.is_file():
                 raise BuildError(f"there is no source file {str(path)!r}")
-            if path.suffix not in SOURCE_SUFFIXES + HEADER_SUFFIXES:
-                raise BuildError(
-                    f"cannot compile {path.name!r}: a source ends in"
-                    f" {', '.join(SOURCE_SUFFIXES + HEADER_SUFFIXES)}"
-                )
-        if isinstance(functions, str):
-            functions = [functions]
+            if path.suffix not in (known := SOURCE_SUFFIXES + HEADER_SUFFIXES):
+                raise BuildError(f"{path.name!r} is no source, which ends in {some_of(known)}")
+        functions = [functions] if isinstance(functions, str) else functions
         names = None if functions is None else tuple(dict.fromkeys(functions))
         for name in names or ():
             if not is_c_name(name):

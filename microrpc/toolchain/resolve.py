@@ -4,27 +4,20 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from microrpc.elf.c_types import VOID, CType, Declared, Prototype
+from microrpc.elf.c_types import VOID, Declared, Prototype
 from microrpc.elf.dwarf import DebugInfo
 from microrpc.elf.file import ElfFile, Symbol
 from microrpc.elf.interface import ENTRY_PREFIX, THUNK_PREFIX, Interface
 from microrpc.errors import BuildError
 from microrpc.extras import install_extra
-from microrpc.text import suggest
+from microrpc.text import some_of, suggest
+from microrpc.toolchain import linker
 from microrpc.toolchain.cache import Object, compile_object, digest, store_text
 from microrpc.toolchain.compilers import Compiler
-from microrpc.toolchain.linker import (
-    RUNTIME_FLAGS,
-    MissingName,
-    is_host_function,
-    link_module,
-    runtime_objects,
-    undefined_symbols,
-)
 from microrpc.toolchain.options import (
     ASSEMBLY_SUFFIXES,
     CPP_SUFFIXES,
@@ -39,11 +32,9 @@ _UNDECLARED = r"'(\w+)' (?:undeclared|was not declared)|undeclared identifier '(
 _IN_FIRMWARE = r"(mrpc|__asan|__ubsan)_\w+"  # which the trial link, as a module, lacks
 _TABLES = ("mrpc_user_functions", "mrpc_model_functions")  # which the stock application serves
 _PACKED = "mrpc_packed"
-_MOST_SHOWN = 8
 
 
-@dataclass
-class _Unit:
+class _Unit(NamedTuple):
     source: Path
     compiled_as: Path
     object: Object
@@ -60,9 +51,7 @@ class Resolver:
 
     def __init__(self, compiler: Compiler, sources: Sources, in_flash: bool) -> None:
         if compiler.libc_flags is None:
-            raise BuildError(
-                f"building your own C for x86 needs microrpc[x86]. {install_extra('x86')}"
-            )
+            raise BuildError(f"your own C for x86 needs microrpc[x86]. {install_extra('x86')}")
         self._compiler, self._sources, self._in_flash = compiler, sources, in_flash
         self._search = Search(sources.search)
         self._units: list[_Unit] = []
@@ -83,7 +72,8 @@ class Resolver:
 
         interface = self._read_interface(ElfFile(elf).debug, wanted)
         aligns = self._compiler.abi.family.aligns_arguments
-        packed = self._packed_records(interface) if aligns else ()
+        parameters = (p for function in interface.functions.values() for p in function.parameters)
+        packed = {p.type for p in parameters if aligns and self._is_packed(p)}
         text = write_thunks(interface, self._entries, packed)
         thunks = self._generated(text + (write_table(interface) if self._in_flash else ""))
         objects = [*(unit.object for unit in self._units), thunks]
@@ -91,7 +81,7 @@ class Resolver:
         return objects + ([] if self._in_flash else self._support()), interface, roots
 
     def _generated(self, text: str) -> Object:
-        return compile_object(self._compiler, store_text(text, ".c"), RUNTIME_FLAGS)
+        return compile_object(self._compiler, store_text(text, ".c"), linker.RUNTIME_FLAGS)
 
     def _read_interface(self, debug: DebugInfo, wanted: list[str]) -> Interface:
         """A name is looked up in the file that supplies it: another may have a namesake."""
@@ -104,12 +94,9 @@ class Resolver:
             suppliers = [unit for unit in self._units if symbol in unit.defined]
             unit = max(suppliers, key=lambda unit: unit.defined[symbol].binding != "weak")
             found = debug.definition(name, [unit.compiled_as])
-            if not found:
-                found = (
-                    debug.declaration(name, units)
-                    if symbol == name
-                    else debug.pointee(symbol, name)
-                )
+            if not found and symbol != name:
+                found = debug.pointee(symbol, name)
+            found = found or debug.declaration(name, units)
             if isinstance(found, Prototype):
                 interface.functions[name] = found
             elif found and not name.startswith(ENTRY_PREFIX):
@@ -139,27 +126,20 @@ class Resolver:
     def _defined(self) -> dict[str, Symbol]:
         return {name: symbol for unit in self._units for name, symbol in unit.defined.items()}
 
-    def _strong(self) -> set[str]:
-        return {name for unit in self._units for name in unit.strong}
-
-    def _packed_records(self, interface: Interface) -> set[CType]:
+    def _is_packed(self, parameter: Declared) -> bool:
         """DWARF does not say that a struct is packed, but that moves it to other registers."""
-        packed = set()
-        for parameter in (p for f in interface.functions.values() for p in f.parameters):
-            if parameter.type.is_record and _has_wide_member(parameter.type):
-                check = f'_Static_assert(__alignof__({parameter.spelling}) >= 8, "{_PACKED}");\n'
-                if any(self._fails(unit.source, check) for unit in self._units):
-                    packed.add(parameter.type)
-        return packed
-
-    def _fails(self, source: Path, check: str) -> bool:
-        cpp = source.suffix in CPP_SUFFIXES
-        text = check.replace("_Static", "static") if cpp else check
-        flags = [*self._sources.flags(self._compiler, source), "-include", str(source), "-O0"]
-        try:
-            compile_object(self._compiler, store_text(text, ".cpp" if cpp else ".c"), flags)
-        except BuildError as error:  # or for another reason: the type is unknown to this source
-            return bool(re.search(f"assertion failed.*{_PACKED}", str(error)))
+        if not (parameter.type.is_record and parameter.type.access_width >= 8):
+            return False
+        for source, *_ in self._units:
+            cpp = source.suffix in CPP_SUFFIXES
+            check = "static_assert" if cpp else "_Static_assert"
+            check += f'(__alignof__({parameter.spelling}) >= 8, "{_PACKED}");\n'
+            flags = [*self._sources.flags(self._compiler, source), "-include", str(source), "-O0"]
+            try:
+                compile_object(self._compiler, store_text(check, ".cpp" if cpp else ".c"), flags)
+            except BuildError as error:  # or for another reason: the type is unknown to this source
+                if re.search(f"assertion failed.*{_PACKED}", str(error)):
+                    return True
         return False
 
     def _choose_names(self) -> list[str]:
@@ -171,15 +151,13 @@ class Resolver:
             if name not in self._defined():
                 self._supply(name, self._search.likely(name))
 
-        in_assembly = [u.defined for u in self._units if u.source.suffix in ASSEMBLY_SUFFIXES]
-        defined = self._defined()
-        self._make_entries(
-            [n for n in wanted if n not in defined or any(n in d for d in in_assembly)]
-        )
+        assembly = [u for u in self._units if u.source.suffix in ASSEMBLY_SUFFIXES]
+        typed = self._defined().keys() - {name for unit in assembly for name in unit.defined}
+        self._make_entries([name for name in wanted if name not in typed])
         for name in wanted:
             found = name in self._defined() or name in self._entries
             if not found and not self._supply(name, self._search.possible(name)):
-                raise MissingName(
+                raise linker.MissingName(
                     f"functions= names {name!r}, which no source declares or"
                     f" defines.{suggest(name, public)}{self._search_failure(name)}"
                 )
@@ -204,7 +182,7 @@ class Resolver:
     def _supply(self, symbol: str, candidates: Iterable[Path]) -> bool:
         """Add the first of these files that defines the symbol, and clashes with nothing."""
         present = {unit.source for unit in self._units}
-        taken = self._strong()
+        taken = {name for unit in self._units for name in unit.strong}
         for path in candidates:
             if path not in self._tried and path not in present:
                 try:
@@ -212,9 +190,7 @@ class Resolver:
                 except BuildError as error:
                     self._tried[path] = error
             unit = self._tried.get(path)
-            if not isinstance(unit, _Unit) or symbol not in unit.defined:
-                continue
-            if not unit.strong & taken:
+            if isinstance(unit, _Unit) and symbol in unit.defined and not unit.strong & taken:
                 self._units.append(unit)
                 return True
         return False
@@ -222,32 +198,28 @@ class Resolver:
     def _search_failure(self, symbol: str) -> str:
         errors = (self._tried.get(path) for path in self._search.likely(symbol))
         error = next((error for error in errors if isinstance(error, BuildError)), None)
-        return (
-            f"\nThe file that seems to define {symbol} does not compile: {error}" if error else ""
-        )
+        return f"\nThe file that seems to define it does not compile: {error}" if error else ""
 
     @cached_property
     def _runtime(self) -> list[Object]:
-        return runtime_objects(self._compiler)
+        return linker.runtime_objects(self._compiler)
 
     def _support(self) -> list[Object]:
         """What the user's code needs as a module."""
         imports = "".join(f"MRPC_IMPORT({name});\n" for name in self._imports)
-        return self._runtime + (
-            [self._generated(f'#include "module.h"\n{imports}')] if imports else []
-        )
+        borrowed = [self._generated(f'#include "module.h"\n{imports}')] if imports else []
+        return self._runtime + borrowed
 
     def _link_until_complete(self, roots: list[str]) -> Path:
         """Only the linker knows which missing symbols matter: it drops what is not reached."""
         while True:
             objects = [item.path for item in (*(u.object for u in self._units), *self._support())]
             try:
-                return link_module(
+                return linker.link_module(
                     self._compiler, objects, self.link_flags, roots, elsewhere=self._in_firmware
                 )
             except BuildError as error:
-                missing = undefined_symbols(error)
-                if not missing:
+                if not (missing := linker.undefined_symbols(error)):
                     raise
                 if not self._supply_some(list(missing)):
                     raise self._missing(missing) from None
@@ -273,21 +245,16 @@ class Resolver:
             self.link_flags += libc_flags
             return True
         unknown = [name for name in missing if name not in self._imports]
-        if self._compiler.abi.family.is_host and (found := list(filter(is_host_function, unknown))):
+        borrows = self._compiler.abi.family.is_host
+        if borrows and (found := list(filter(linker.is_host_function, unknown))):
             self._imports += found
             return True
         return from_search(self._search.possible)
 
     def _missing(self, missing: dict[str, str]) -> BuildError:
         needs = [f"{name}, which {who or 'the code'} needs" for name, who in missing.items()]
-        more = f"; and {len(needs) - _MOST_SHOWN} more" if len(needs) > _MOST_SHOWN else ""
         return BuildError(
-            f"nothing defines {'; nor '.join(needs[:_MOST_SHOWN])}{more}. Add the file that does to"
+            f"nothing defines {some_of(needs, 8, '; nor ')}. Add the file that does to"
             " the sources, name its folder in search=, or leave out what needs it with"
             f" functions=.{self._search_failure(next(iter(missing)))}"
         )
-
-
-def _has_wide_member(ctype: CType) -> bool:
-    parts = [ctype.element] if ctype.kind == "array" else [field.type for field in ctype.fields]
-    return any(map(_has_wide_member, parts)) if parts else ctype.size >= 8

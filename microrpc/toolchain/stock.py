@@ -1,4 +1,4 @@
-"""Build an image: the core, the stock application, a board, and the user's sources."""
+"""Build firmware: the server, the stock application, a board, and the user's sources."""
 
 import dataclasses
 import os
@@ -7,13 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from microrpc.boards import MAX_RX_BUFFER, MIN_STACK_SIZE, Board
 from microrpc.elf.interface import THUNK_PREFIX
 from microrpc.errors import BuildError
 from microrpc.launch.qemu import emulator_command
-from microrpc.options import check_at_least
+from microrpc.options import check_integer
 from microrpc.paths import FIRMWARE
 from microrpc.protocol.messages import MAX_PACKET_SIZE, MIN_PACKET_SIZE
 from microrpc.toolchain import cache
@@ -22,12 +21,12 @@ from microrpc.toolchain.compilers import find_compiler
 from microrpc.toolchain.linker import RUNTIME_FLAGS
 from microrpc.toolchain.options import (
     FLAGS,
-    SOURCE_SUFFIXES,
     Sources,
     c_string,
     define_flags,
     usable_flags,
 )
+from microrpc.toolchain.search import source_files
 
 _OUR_FLAGS = ("-std=c99", "-Wall", "-Wextra", "-Wconversion")
 _LONGEST_ID = 200
@@ -63,14 +62,6 @@ class Firmware:
         return emulator_command(self._manifest, self.elf)
 
 
-class Footprint(NamedTuple):
-    flash_used: int
-    flash_total: int
-    ram_used: int
-    """Stacks, buffers and data. Tensors get the rest."""
-    ram_total: int
-
-
 def link_firmware(
     manifest: Board,
     user: Sources,
@@ -80,7 +71,8 @@ def link_firmware(
 ) -> Firmware:
     packet_size, rx_buffer = _buffer_sizes(manifest, packet_size, rx_buffer)
     user = dataclasses.replace(user, cflags=usable_flags(manifest.cflags) + user.cflags)
-    stack = _stack_size(manifest, stack_size)
+    stack = (manifest.stack_size or 1 << 20) if stack_size is None else stack_size
+    stack = -(-check_integer("stack_size", stack, MIN_STACK_SIZE) // 16) * 16
     compiler = find_compiler(manifest.abi)
     settings = {
         "MRPC_PACKET_SIZE": f"{packet_size}u",
@@ -122,7 +114,7 @@ def link_firmware(
     try:
         elf = cache.link_elf(compiler, manifest.name, paths, link_flags)
     except BuildError as error:
-        raise _too_large(manifest.name, str(error)) or _name_clash(str(error)) or error from None
+        raise _explained(manifest.name, error) from None
     cache.remember_build(build_id, elf)
 
     def converted(form: str, suffix: str) -> Path | None:
@@ -142,49 +134,37 @@ def read_build_id(path: Path) -> str | None:
     return str(text.partition(b"\0")[0], "ascii", "replace") or None
 
 
-def read_footprint(elf: Path, flash_image: Path) -> Footprint:
-    """Of a microcontroller's firmware, from the symbols of firmware/arch/mcu/sections.ld."""
+def read_footprint(elf: Path, flash_image: Path) -> dict[str, int]:
+    """By the symbols of firmware/arch/mcu/sections.ld. Tensors get the RAM that is not used."""
     from microrpc.elf.file import ElfFile
 
     at = ElfFile(elf).addresses
-    flash, ram, free = (
-        at[f"mrpc_{n}_end"] - at[f"mrpc_{n}_start"] for n in ("flash", "ram", "tensors")
-    )
-    return Footprint(flash_image.stat().st_size, flash, ram - free, ram)
+    size = {n: at[f"mrpc_{n}_end"] - at[f"mrpc_{n}_start"] for n in ("flash", "ram", "tensors")}
+    flash = {"flash_used": flash_image.stat().st_size, "flash_total": size["flash"]}
+    return flash | {"ram_used": size["ram"] - size["tensors"], "ram_total": size["ram"]}
 
 
-def _too_large(board: str, linker_said: str) -> BuildError | None:
-    found = re.findall(r"region [`'](\w+)'.* overflowed by (\d+) bytes", linker_said)
-    excess = dict(sorted((region, int(size)) for region, size in found))
-    if not excess:
-        return None
-    amounts = " and ".join(f"{size:,} B too much {name}" for name, size in excess.items())
-    advice = (
-        "Shrink the data, or stack_size or packet_size."
-        if "RAM" in excess
-        else "Try -Os in cflags."
-    )
-    return BuildError(
-        f"the image does not fit {board}: it needs {amounts.replace('FLASH', 'flash')}. {advice}"
-    )
-
-
-def _name_clash(linker_said: str) -> BuildError | None:
-    found = re.search(
-        rf"(?:multiple definition of [`']|duplicate symbol: ){THUNK_PREFIX}(\w+)", linker_said
-    )
-    return found and BuildError(
-        f"the firmware would have two functions named {found[1]!r}; the stock functions count."
-        " Rename yours, make it static, or leave it out with functions=."
-    )
+def _explained(board: str, error: BuildError) -> BuildError:
+    """The linker's two usual complaints, in the user's terms."""
+    clash = rf"(?:multiple definition of [`']|duplicate symbol: ){THUNK_PREFIX}(\w+)"
+    if twice := re.search(clash, str(error)):
+        return BuildError(
+            f"the firmware would have two functions named {twice[1]!r}; the stock functions count."
+            " Rename yours, make it static, or leave it out with functions=."
+        )
+    excess = dict(sorted(re.findall(r"region [`'](\w+)'.* overflowed by (\d+) bytes", str(error))))
+    needs = " and ".join(f"{int(size):,} B too much {name}" for name, size in excess.items())
+    less = "Shrink the data, stack_size or packet_size" if "RAM" in excess else "Try -Os in cflags"
+    message = f"the firmware does not fit {board}: it needs {needs.replace('FLASH', 'flash')}"
+    return BuildError(f"{message}. {less}.") if excess else error
 
 
 def _own_units(
     board: Board, arch: list[Path], flags: list[str], settings: dict[str, str]
 ) -> list[_Unit]:
-    """Few files see the settings, so that all of a board's images share the other objects."""
+    """Few files see the settings, so that all of a board's builds share the other objects."""
     configured = dict.fromkeys([_STOCK / "main.c", _STOCK / "stack.c"], define_flags(settings))
-    paths = _sources_in([FIRMWARE / "src", _STOCK, *arch])
+    paths = source_files([FIRMWARE / "src", _STOCK, *arch])
     paths += [(board.folder / name).resolve() for name in board.sources]
     paths.remove(_STOCK / "build_id.c")
     return [(path, flags + configured.get(path, [])) for path in paths]
@@ -204,9 +184,9 @@ def _runtime_units(board: Board, user: Sources, stack: int) -> list[_Unit]:
 
 def _buffer_sizes(board: Board, packet_size: int | None, rx_buffer: int | None) -> tuple[int, int]:
     if packet_size is not None:
-        packet_size = check_at_least("packet_size", packet_size, MIN_PACKET_SIZE)
+        packet_size = check_integer("packet_size", packet_size, MIN_PACKET_SIZE, MAX_PACKET_SIZE)
     if rx_buffer is not None:
-        rx_buffer = check_at_least("rx_buffer", rx_buffer, MIN_PACKET_SIZE)
+        rx_buffer = check_integer("rx_buffer", rx_buffer, MIN_PACKET_SIZE, MAX_RX_BUFFER)
 
     if packet_size is None:
         half_the_ring = max((rx_buffer or board.rx_buffer) // 2, MIN_PACKET_SIZE)
@@ -214,24 +194,9 @@ def _buffer_sizes(board: Board, packet_size: int | None, rx_buffer: int | None) 
     if rx_buffer is None:
         rx_buffer = min(packet_size * board.rx_buffer // board.packet_size, MAX_RX_BUFFER)
 
-    if packet_size > MAX_PACKET_SIZE:
-        raise ValueError(f"packet_size must be at most {MAX_PACKET_SIZE}, not {packet_size}")
-    if rx_buffer > MAX_RX_BUFFER:
-        raise ValueError(f"rx_buffer must be at most {MAX_RX_BUFFER}, not {rx_buffer}")
     if rx_buffer < packet_size:
         raise ValueError(
             f"rx_buffer={rx_buffer} cannot hold a packet of packet_size={packet_size}. Give one of"
             " the two, and the other adjusts."
         )
     return packet_size, rx_buffer
-
-
-def _stack_size(board: Board, stack_size: int | None) -> int:
-    size = (board.stack_size or 1 << 20) if stack_size is None else stack_size
-    return -(-check_at_least("stack_size", size, MIN_STACK_SIZE) // 16) * 16
-
-
-def _sources_in(folders: list[Path]) -> list[Path]:
-    return [
-        p for folder in folders for p in sorted(folder.iterdir()) if p.suffix in SOURCE_SUFFIXES
-    ]

@@ -13,12 +13,8 @@ from collections.abc import Collection
 from microrpc.elf.c_types import CType, Prototype
 from microrpc.elf.interface import ENTRY_PREFIX, THUNK_PREFIX, Interface
 
-_FLOATS = {
-    ("float", 4): "float",
-    ("float", 8): "double",
-    ("complex", 8): "float _Complex",
-    ("complex", 16): "double _Complex",
-}
+_FLOATS = {("float", 4): "float", ("float", 8): "double"}
+_FLOATS |= {("complex", 2 * size): f"{name} _Complex" for (_, size), name in _FLOATS.items()}
 
 
 class _Unsupported(Exception):
@@ -107,11 +103,8 @@ def _thunk(prototype: Prototype, through_pointer: bool, records: _Records) -> li
     body += ["if (!mrpc_arguments_ok(server)) {", "    return;", "}"]
     if checks := [check for ctype in taken.values() for check in records.checks(ctype)]:
         body.append(f"if (!({' && '.join(dict.fromkeys(checks))})) {{")
-        body += [
-            '    mrpc_fail(server, "pass this struct by pointer: its layout is unusual");',
-            "    return;",
-            "}",
-        ]
+        problem = "pass this struct by pointer: its layout is unusual"
+        body += [f'    mrpc_fail(server, "{problem}");', "    return;", "}"]
 
     call = f"{target}({', '.join('*' * t.is_record + f'a{i}' for i, t in enumerate(types))})"
     if result.kind == "void":
@@ -135,11 +128,10 @@ def _thunk(prototype: Prototype, through_pointer: bool, records: _Records) -> li
 
 
 def write_table(interface: Interface) -> str:
-    """For an image: the table of the thunks, and their prototypes as a line of the description."""
+    """For firmware: the table of the thunks, and their prototypes as a line of the description."""
     functions = interface.functions
-    prototypes = json.dumps(
-        Interface(interface.pointer_size, functions).to_json(), separators=(",", ":")
-    )
+    data = Interface(interface.pointer_size, functions).to_json()
+    prototypes = json.dumps(data, separators=(",", ":"))
     packed = base64.b64encode(zlib.compress(prototypes.encode(), 9)).decode()
     rows = []
     for name, prototype in functions.items():
@@ -147,21 +139,9 @@ def write_table(interface: Interface) -> str:
         checksum = zlib.crc32(str(prototype).encode())
         thunk = "refuse" if prototype.problem else THUNK_PREFIX + name
         rows.append(f'    {{"{name};c {checksum:x}", {thunk}}},')
-    return "\n".join(
-        [
-            "__attribute__((unused)) static void refuse(mrpc_server *server)",
-            "{",
-            '    mrpc_fail(server, "it cannot be called");',
-            "}",
-            "",
-            "const mrpc_function mrpc_c_functions[] = {",
-            *rows,
-            "    {NULL, NULL},",
-            "};",
-            "",
-            'const char mrpc_c_details[] = "interface "',
-            *(f'    "{packed[at : at + 92]}"' for at in range(0, len(packed), 92)),
-            '    "\\n";',
-            "",
-        ]
-    )
+    lines = ["__attribute__((unused)) static void refuse(mrpc_server *server)"]
+    lines += ["{", '    mrpc_fail(server, "it cannot be called");', "}", ""]
+    lines += ["const mrpc_function mrpc_c_functions[] = {", *rows, "    {NULL, NULL},", "};", ""]
+    lines += ['const char mrpc_c_details[] = "interface "']
+    lines += [f'    "{packed[at : at + 92]}"' for at in range(0, len(packed), 92)]
+    return "\n".join([*lines, '    "\\n";', ""])

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 
 import numpy as np
 
-from microrpc.options import check_at_least
+from microrpc.options import check_integer
 from microrpc.toolchain.options import define_flags
 
 MacroValue = int | float | str | bool | None
@@ -29,7 +29,7 @@ class Space:
         self.axes = {name: _axis(name, values) for name, values in space.items()}
         self.size = self.count = math.prod(map(len, self.axes.values()))
         if max_trials is not None:
-            self.count = min(self.size, check_at_least("max_trials", max_trials, 1))
+            self.count = min(self.size, check_integer("max_trials", max_trials, 1))
         if self.count > MOST_TRIALS:
             raise ValueError(
                 f"the space has more than {MOST_TRIALS:,} points, which is the most that one run"

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from microrpc.options import check_at_least, check_seconds
+from microrpc.options import check_integer, check_seconds
 from microrpc.targets import connect
 from microrpc.toolchain.options import PathLike, Paths, Sources, is_c_name
 from microrpc.toolchain.stock import Firmware
@@ -81,7 +81,7 @@ def tune(
         function,
         inputs,
         Expectation(expect, inputs.values, rtol, atol),
-        None if heap is None else check_at_least("heap", heap, 0),
+        None if heap is None else check_integer("heap", heap, 0),
         check_seconds("call_timeout", call_timeout),
     )
     boards = _check_targets(targets)

@@ -1,0 +1,165 @@
+"""Python's numbers and NumPy's arrays as C's, whole or not at all."""
+
+import numbers
+import operator
+import struct
+
+import numpy as np
+
+from microrpc.device.tensor import Tensor
+from microrpc.dtypes import Array, DType, as_array, device_dtype
+from microrpc.elf.c_types import VOID, CType, Field
+from microrpc.protocol.messages import MAX_VARINT
+
+MAX_DIMS = 8
+_LETTERS = {"bool": "b", "float": "f", "complex": "c"}
+_INTEGER_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
+
+
+def dtype_of(ctype: CType) -> DType:
+    """A pointer is an unsigned integer. Raises TypeError for what NumPy cannot stand for."""
+    if ctype.kind == "array":
+        element = dtype_of(ctype.element)
+        return np.dtype((element.base, (ctype.length, *element.shape)))
+    if ctype.kind in ("int", "enum", "pointer", *_LETTERS):
+        letter = _LETTERS.get(ctype.kind, "i" if ctype.signed else "u")
+        return np.dtype(f"<{letter}{ctype.size}")
+    fields = ctype.members
+    if not fields or any(field.bits for field in fields.values()):
+        reason = ", with its bit-fields" if fields else ""
+        raise TypeError(f"NumPy has no dtype for {ctype}{reason}")
+    formats = [dtype_of(field.type) for field in fields.values()]
+    offsets = [field.bit_offset // 8 for field in fields.values()]
+    return np.dtype(
+        {"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": ctype.size}
+    )
+
+
+def struct_code(ctype: CType) -> str | None:
+    """Where `struct` alone makes every check that a plain int or float needs, its format."""
+    if ctype.kind == "float":
+        return {4: "f", 8: "d"}.get(ctype.size)
+    code = _INTEGER_CODES.get(ctype.size) if ctype.kind in ("int", "enum") else None
+    return code if ctype.signed else code and code.upper()
+
+
+def encode_number(ctype: CType, value: object, what: str) -> bytes:
+    if hasattr(value, "_ref") and not isinstance(value, str):
+        raise TypeError(f"{what} needs a number. Of a variable or a pointer, give its .value.")
+    if ctype.kind == "enum" and isinstance(value, str):
+        if value not in ctype.values:
+            raise ValueError(f"{what}: {value!r} is not one of {', '.join(ctype.values)}")
+        value = ctype.values[value]
+    if ctype.is_char and isinstance(value, str | bytes):
+        data = value.encode() if isinstance(value, str) else value
+        if len(data) != 1:
+            raise ValueError(f"{what} is one char, but got {len(data)} bytes")
+        return data
+    if isinstance(value, np.generic | np.ndarray) and not value.ndim and value.dtype.kind in "biuf":
+        value = value.item()
+
+    dtype, given = dtype_of(ctype), type(value).__name__
+    if dtype.kind in "biu":
+        try:
+            number = operator.index(value)  # type: ignore[arg-type]
+        except TypeError:
+            raise TypeError(f"{what} must be an integer ({dtype.name}), not {given}") from None
+        _check_range(number, 1 if dtype.kind == "b" else 8 * ctype.size, ctype, what, dtype.name)
+        return number.to_bytes(ctype.size, "little", signed=ctype.signed)
+    if not isinstance(value, numbers.Complex if dtype.kind == "c" else numbers.Real):
+        kind = "a number" if dtype.kind == "c" else "a real number"
+        raise TypeError(f"{what} must be {kind} ({dtype.name}), not {given}")
+    if not (code := struct_code(ctype)):
+        return as_array([value], dtype, what).tobytes()
+    try:
+        return struct.pack(f"<{code}", value)
+    except (OverflowError, struct.error):
+        raise OverflowError(f"{what}: {_show(value)} is too large for {dtype.name}") from None
+
+
+def put_bits(into: memoryview, field: Field, value: object, what: str) -> None:
+    """`into` starts at the bit-field's first byte. Its neighbours stay as they are."""
+    ctype, shift = field.type, field.bit_offset % 8
+    number = int.from_bytes(encode_number(ctype, value, what), "little", signed=ctype.signed)
+    _check_range(number, field.bits, ctype, what, f"its {field.bits} bits")
+    size, mask = (shift + field.bits + 7) // 8, ((1 << field.bits) - 1) << shift
+    new = (int.from_bytes(into[:size], "little") & ~mask) | ((number << shift) & mask)
+    into[:size] = new.to_bytes(size, "little")
+
+
+def _check_range(number: int, bits: int, ctype: CType, what: str, room: str) -> None:
+    low = -(1 << bits - 1) if ctype.signed else 0
+    high = low + (1 << bits) - 1
+    if not low <= number <= high:
+        raise OverflowError(f"{what}: {_show(number)} does not fit {room} ({low} to {high})")
+
+
+def _show(number: object) -> str:
+    if isinstance(number, int) and number.bit_length() > 256:  # str() refuses the longest
+        return f"an integer of {number.bit_length()} bits"
+    return str(number)
+
+
+def typed_array(element: CType, value: object, what: str) -> tuple[Array, DType]:
+    """The array for a pointer, and the dtype that it has on the device."""
+    buffer = isinstance(value, bytes | bytearray | memoryview)
+    listed = isinstance(value, list | tuple | range) and element.kind != "void"
+    if not (buffer or listed or isinstance(value, np.ndarray | Tensor)):
+        raise TypeError(f"{what} needs an array of {element}, not {type(value).__name__}")
+    if listed:
+        needed = element_dtype(element, None, what)
+        array = as_array(value, needed, what)
+    else:
+        array = as_array(value, None, what)
+        given = device_dtype(array.dtype)
+        raw = element.kind == "void" or (buffer and element.innermost.size == given.itemsize == 1)
+        needed = given if raw else element_dtype(element, given, what)
+        if not _same_fields(given, needed):
+            raise TypeError(f"{what} needs dtype {needed}, but got {given}")
+    if element.size and array.size * needed.itemsize % element.size:
+        raise ValueError(f"{what} needs whole rows of {element}, but got shape {array.shape}")
+    return array, needed
+
+
+def tensor_array(tensor: CType, value: object, what: str) -> tuple[Array, DType]:
+    """As `typed_array`, for a tensor. One that is not const is known to be an output."""
+    given = type(value).__name__
+    if isinstance(value, numbers.Number | str) or value is None:
+        raise TypeError(f"{what} must be a Tensor or a NumPy array, not {given}")
+    if not tensor.to_const and not isinstance(value, np.ndarray | bytearray):
+        raise TypeError(f"{what} is written to, so must be a Tensor or a NumPy array, not {given}")
+    array = as_array(value, None if tensor.element is VOID else dtype_of(tensor.element), what)
+    if not tensor.to_const and not array.flags.writeable:
+        raise ValueError(f"{what} is written to, but the array is read-only. Pass a copy().")
+    check_tensor(tensor, array.shape, dtype := device_dtype(array.dtype), what)
+    return array, dtype
+
+
+def check_tensor(tensor: CType, shape: tuple[int, ...], dtype: DType, what: str) -> None:
+    if tensor.element is not VOID and dtype != dtype_of(tensor.element):
+        raise TypeError(f"{what} needs dtype {tensor.element}, but got {dtype.name}")
+    if dtype.names:
+        raise TypeError(f"{what} cannot take a structured dtype")
+    if len(shape) > MAX_DIMS or any(length > MAX_VARINT for length in shape):
+        raise ValueError(
+            f"{what} has shape {shape}; a function takes at most {MAX_DIMS} dimensions, each"
+            " shorter than 2**32"
+        )
+
+
+def element_dtype(element: CType, given: DType | None, what: str) -> DType:
+    element = element.innermost
+    if element.is_char and given is not None and given.kind in "iu" and given.itemsize == 1:
+        return given  # whether char has a sign differs from board to board
+    try:
+        return dtype_of(element)
+    except TypeError as error:
+        raise TypeError(f"{what} cannot take an array: {error}") from None
+
+
+def _same_fields(given: DType, needed: DType) -> bool:
+    """Equal but for padding."""
+    if not given.names or given.names != needed.names:
+        return given == needed
+    pairs = ((given[name], needed[name]) for name in given.names)
+    return all(a.shape == b.shape and _same_fields(a.base, b.base) for a, b in pairs)
