@@ -56,6 +56,7 @@ require() {
         has_file clang "libclang_rt.fuzzer-$(uname -m).a" || has_file clang libclang_rt.fuzzer.a ||
             need clang libclang-rt-dev
         ;;
+    avr) have avr-gcc || need gcc-avr ;;
     gdb) have gdb-multiarch || have arm-none-eabi-gdb || need gdb-multiarch ;;
     openocd) have openocd || need openocd ;;
     cmake) have cmake || need cmake ;;

@@ -202,3 +202,39 @@ def test_map_works_in_the_memory_that_one_call_needs(mcu):
     mcu.get_function("increment").map(rows)
     assert (rows == 1).all()
     assert ballast.device.free_bytes == 96
+
+
+def test_writing_past_a_tensor_is_a_fault_that_names_the_parameter(mcu):
+    spill, rows = mcu.get_function("spill"), np.zeros((4, 5), "int16")
+    for call in (spill, spill.time):
+        with pytest.raises(microrpc.DeviceFault, match="past the 5 elements of 'values'") as caught:
+            call(rows[0], 6)
+        assert (caught.value.cause, caught.value.index) == ("overrun", None)
+    with pytest.raises(microrpc.DeviceFault, match="'values'") as caught:
+        spill.map(rows, [5, 6, 5, 5])
+    assert caught.value.index == 1
+    assert "2 calls after it" in caught.value.__notes__[0]
+    assert rows[:, 0].tolist() == [7, 0, 0, 0]
+    assert mcu.cpu().free_bytes == mcu.cpu().total_bytes
+
+
+def test_arguments_go_by_name(mcu):
+    saxpy, y = mcu.get_function("saxpy"), np.zeros(2, "float32")
+    saxpy(2, y=y, x=[1, 2])
+    saxpy.map(x=[[1, 1]] * 2, y=[y, y], a=[10, 100])
+    assert y.tolist() == [112, 114]
+    assert saxpy.time(y=y, x=y, a=1, repeat=1).ticks > 0
+
+
+@pytest.mark.parametrize(
+    ("args", "kwargs", "message"),
+    [
+        ((1,), {"a": 2}, "'a' both by position and by name"),
+        ((1, 2), {"b": 2}, "'b' both by position and by name"),
+        ((1,), {"B": 2}, "no parameter 'B'. Did you mean 'b'"),
+        ((), {"b": 2}, "takes 2 arguments, but got 1. It lacks 'a'"),
+    ],
+)
+def test_a_mistaken_name_is_explained(mcu, args, kwargs, message):
+    with pytest.raises(TypeError, match=message):
+        mcu.get_function("add")(*args, **kwargs)

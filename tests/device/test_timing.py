@@ -153,3 +153,10 @@ def test_a_disturbed_run_is_taken_again():
         return Sample(ticks, ticks, "cycles", 1000, interrupts, None)
 
     assert Schedule(1, 2, 0).run(measure).samples == (100, 100)
+
+
+def test_arrays_can_be_restored_before_each_run(timed):
+    timed.look.time(np.full(4, 9, np.int32), number=2, repeat=3, restore_arrays=True)
+    assert timed.first_seen.value == 10  # by the second call of the last run
+    with pytest.raises(microrpc.DeviceFault, match="wrote past"):
+        timed.bump.time(np.zeros(4, np.int32), 5, restore_arrays=True)

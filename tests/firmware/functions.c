@@ -75,6 +75,14 @@ static void increment(mrpc_server *server, const mrpc_tensor *values)
     }
 }
 
+/* Sets `count` elements, however many there are. */
+static void spill(const mrpc_tensor *values, uint32_t count)
+{
+    while (count--) {
+        ((int16_t *)values->data)[count] = 7;
+    }
+}
+
 static bool same_buffer(const mrpc_tensor *a, const mrpc_tensor *b)
 {
     return a->data == b->data;
@@ -118,6 +126,7 @@ static mrpc_bytes blank(uint32_t size)
     X(void, ramble, (uint32, lines))                                                              \
     X(uint32, tally, (server, s), (uint32, amount))                                               \
     X(void, increment, (server, s), (tensor(int32), values))                                      \
+    X(void, spill, (tensor(int16), values), (uint32, count))                                      \
     X(bool_, same_buffer, (tensor(any), a), (tensor(any), b))                                     \
     X(bytes, inspect, (const_tensor(any), tensor))                                                \
     X(bytes, blank, (uint32, size))

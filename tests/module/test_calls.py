@@ -198,3 +198,48 @@ def test_what_is_not_supported_is_refused_by_name_and_the_rest_works(load):
     with pytest.raises(TypeError, match=r"'f' of apply.*call back into Python"):
         module.apply(abs, 1)
     assert (module.apply(module.square, 7), module.apply(None, 7)) == (49, -1)
+
+
+def test_arguments_go_by_name_whatever_they_are_called(load):
+    module = load(
+        ARRAYS + "int mix(int self, int in, int repeat) { return self * 100 + in * 10 + repeat; }"
+    )
+    module.scale([1, 2], a=3, n=2, y=(y := np.zeros(2, "f4")))
+    assert y.tolist() == [3, 6]
+    assert module.mix(repeat=3, self=1, **{"in": 2}) == 123
+    assert module.mix.map(repeat=[3, 6], self=[1, 4], **{"in": [2, 5]}) == [123, 456]
+    with pytest.raises(TypeError, match="lacks 'repeat'"):
+        module.mix.time(1, 2, repeat=3)  # the option, and never a guess
+
+
+def test_parameters_say_what_each_argument_is(load):
+    module = load("""
+        typedef enum { A } e; typedef struct { int x; } s;
+        void f(int a, e b, const float *c, char *d, s g, void *h, int16_t **i) {}
+    """)
+    assert [(p.name, p.type, p.kind, p.writable) for p in module.f.parameters] == [
+        ("a", "int", "number", False),
+        ("b", "e", "enum", False),
+        ("c", "const float *", "array", False),
+        ("d", "char *", "text", True),
+        ("g", "s", "struct", False),
+        ("h", "void *", "array", True),
+        ("i", "int16_t **", "array", True),
+    ]
+    dtypes = {p.name: p.dtype for p in module.f.parameters}
+    assert (dtypes["c"].name, dtypes["h"], dtypes["i"]) == ("float32", None, None)
+
+
+def test_map_reads_each_array_when_its_call_is_made(load):
+    values = np.ones(4, ">f4")  # which is converted on its way
+    rows = [values[i : i + 1] for i in range(4)]
+    load(ARRAYS).scale.map(rows[:-1], rows[1:], [1] * 3, [2] * 3)
+    assert values.tolist() == [1, 2, 4, 8]
+
+
+def test_of_two_statics_of_one_name_the_prototype_is_that_of_the_one_called(mcu, write):
+    first = write("a.h", "static inline float half(float x) { return x / 2; }")
+    text = "static __attribute__((noinline)) int half(int x) { return x >> 1; }"
+    second = write("b.c", text + "int use(int x) { return half(x); }")
+    for sources, expected in [([first, second], 1.5), ([second, first], 1)]:
+        assert mcu.load_module(sources, functions=["half", "use"]).half(3) == expected

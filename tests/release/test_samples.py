@@ -137,6 +137,9 @@ def test_firmware_that_is_already_flashed_does_all_that_it_did():
             module.crash_on_third_call.time()
         with pytest.raises(microrpc.CallTimeout):
             module.hang(call_timeout=0.2)
+        assert module.cast("uint32_t *", module.calls).value == module.calls.value
+        with pytest.raises(microrpc.RemoteError, match=r"by bytes.*Flash the board again"):
+            module.cast("volatile uint32_t *", 0xFEE00030)
         for path in (None, ROOT / "examples/model/stripes.tflite"):
             assert session.load_model(path)(STRIPES).tolist() == SCORES
         session.reset()

@@ -90,6 +90,35 @@ def test_call_gives_plain_c_zeros_null_bytes_and_structs(own_emulators, tmp_path
     assert run(*fill, "hex:01000000", "hex:0003", '{"gain":5}', '{"gain":2}') == "y = [ 1, 30]\n"
 
 
+def test_call_loads_plain_c_from_a_source(tmp_path):
+    (tmp_path / "gain.h").write_text("#define GAIN (BASE + 1)")
+    (source := tmp_path / "my code" / "a.c").parent.mkdir()
+    source.write_text(
+        """
+        #include "gain.h"
+        typedef enum { UP, DOWN } way;
+        typedef struct { int total; float ends[2]; } summary;
+        int counter;
+        int absent(void);
+        int unused(void) { return absent(); }
+        static summary scale(float *x, int n, way w)
+        {
+            for (int i = 0; i < n; i++) x[i] *= w == UP ? GAIN : -GAIN;
+            return (summary){n, {x[0], x[n - 1]}};
+        }
+        """
+    )
+    code = ["--source", source, "--include", tmp_path, "--define", "BASE=2"]
+    call = ["call", "native", "scale", "[1,-2]", 2, "DOWN", *code]
+    result, array = run(*call).splitlines()
+    assert (result.partition(": ")[2], array) == ("{total=2, ends=[-3.0, 6.0]}>", "x = [-3.,  6.]")
+    assert json.loads(run(*call, "--json"))["result"] == {"total": 2, "ends": [-3, 6]}
+    assert " ns a call" in run(*call, "--time")
+    assert "cannot find 'unusd'" in run("call", "native", "unusd", *code, status=1)
+    assert "is a variable" in run("call", "native", "counter", *code, status=2)
+    assert "go with --source" in run("call", "native", "count", "--define", "A", status=2)
+
+
 def test_bench_measures_both_ways():
     figures = json.loads(run("bench", "native", "--seconds=0.05", "--json"))
     assert min(figures["bytes_sent"], figures["bytes_received"]) > figures["transfer_bytes"] > 0

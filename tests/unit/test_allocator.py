@@ -4,8 +4,7 @@ import random
 import pytest
 
 import microrpc
-from microrpc.device.allocator import Allocator
-from microrpc.device.lifetime import Lifetime
+from microrpc.device.allocator import Allocator, Lifetime
 from microrpc.protocol.description import Region
 
 

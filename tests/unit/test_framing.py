@@ -5,7 +5,7 @@ import pytest
 
 from microrpc.dtypes import BY_NAME, dtype_code
 from microrpc.paths import FIRMWARE
-from microrpc.program.arrays import MAX_DIMS
+from microrpc.program.conversion import MAX_DIMS
 from microrpc.protocol import messages as m
 from microrpc.protocol.framing import DAMAGED, TEXT, Deframer, body_capacity, crc32c, decode, encode
 from microrpc.protocol.trap import Cause

@@ -1,0 +1,50 @@
+"""The records of CPU families, against the real compilers and emulators."""
+
+import dataclasses
+import shutil
+
+import pytest
+
+import microrpc
+from microrpc.boards import board_names, find_board
+from microrpc.cpu import FAMILIES
+from microrpc.elf.file import ElfFile
+from microrpc.paths import BOARDS
+from tests.helpers import C_SOURCES, assert_works
+
+pytestmark = pytest.mark.cross
+
+
+def edited_board(name, folder, old, new):
+    manifest = shutil.copytree(BOARDS / name, folder / "mine") / "board.toml"
+    manifest.write_text(manifest.read_text().replace(old, new))
+    return manifest.parent
+
+
+@pytest.mark.parametrize("name", board_names())
+def test_a_board_and_its_elf_file_give_the_same_abi(name):
+    assert ElfFile(microrpc.build(name).elf).abi == find_board(name).abi
+
+
+def test_an_fpu_need_not_mean_hard_float(tmp_path):
+    board = edited_board("qemu_cortex_m4", tmp_path, "fpu =", 'float_abi = "softfp"\nfpu =')
+    (source := tmp_path / "a.c").write_text("float scale(float x, float k) { return x * k; }")
+    with microrpc.connect(board, timeout=20) as session:
+        module = session.load_module(source)
+        assert (
+            session.info.abi == str(ElfFile(module.elf).abi) == "arm:cortex-m4:fpv4-sp-d16:softfp"
+        )
+        assert module.scale(3, 4) == 12
+        assert module.scale.time(3, 4).ticks < 12  # so no library multiplies
+        assert_works(session)
+
+
+def test_a_new_family_is_a_record(tmp_path, monkeypatch):
+    monkeypatch.setitem(FAMILIES, "newcpu", dataclasses.replace(FAMILIES["riscv"], name="newcpu"))
+    board = edited_board("qemu_riscv32", tmp_path, '"riscv"', '"newcpu"')
+    with microrpc.connect(board, timeout=20) as session:
+        assert (session.info.abi, session.info.emulated) == ("newcpu:rv32imac", True)
+        module = session.load_module(C_SOURCES / "timed.c")
+        assert module.spin.time(1000).ticks == pytest.approx(2000, abs=8)
+        with pytest.raises(microrpc.DeviceFault, match=r"crash_on_third_call \(.*timed\.c"):
+            module.crash_on_third_call.time()
