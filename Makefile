@@ -73,7 +73,7 @@ test-versions: ## Test on the oldest and newest Python and dependencies
 	@$(SETUP) dev
 	$(RUN) scripts.check_versions
 
-fuzz: ## Fuzz the C core and the host: FUZZ_SECONDS= for each
+fuzz: ## Fuzz the C server and the host: FUZZ_SECONDS= for each
 	@$(SETUP) fuzz clang
 	sh tests/fuzz/run.sh "$${FUZZ_SECONDS:-20}"
 

@@ -25,7 +25,7 @@ CMSIS_NN = {"kws": 7_700_000, "resnet8": 29_900_000, "ad": 580_000, "mobilenet_v
 
 
 def flash_bytes(path: Path, abi: str) -> tuple[int, int]:
-    """The code and the constants that the model adds to an image, its manifest included."""
+    """The code and the constants that the model adds to firmware, its manifest included."""
     compiler, sizes = compiler_for(abi), [0, 0]
     for source in flash_sources(path, compiler)[0]:
         flags = Sources.check(source, None, (), (), None, ()).flags(compiler, source)

@@ -18,7 +18,7 @@ LINK = [
     *("-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections", "-Wl,-e,main"),
     *("-nostartfiles", "--specs=nano.specs"),
 ]
-CORE = sorted(FIRMWARE.glob("src/*.c"))
+SERVER = sorted(FIRMWARE.glob("src/*.c"))
 
 
 def footprint(path: Path) -> tuple[int, int]:
@@ -34,17 +34,17 @@ def footprint(path: Path) -> tuple[int, int]:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        image = Path(scratch, "minimal.elf")
+        elf = Path(scratch, "minimal.elf")
         port = Path(__file__).with_name("minimal_port.c")
-        subprocess.run([*COMPILE, *LINK, port, *CORE, "-o", image], check=True)
-        subprocess.run([*COMPILE, "-c", *CORE], cwd=scratch, check=True)
-        flash, ram = footprint(image)
-        core = sum(footprint(path)[0] for path in Path(scratch).glob("*.o"))
+        subprocess.run([*COMPILE, *LINK, port, *SERVER, "-o", elf], check=True)
+        subprocess.run([*COMPILE, "-c", *SERVER], cwd=scratch, check=True)
+        flash, ram = footprint(elf)
+        server = sum(footprint(path)[0] for path in Path(scratch).glob("*.o"))
 
     report = Report()
     report.at_most("a minimal port, linked with its C library: flash, B", flash, 4096, ",")
     report.at_most("the same: RAM beside its buffers, B", ram, 128, ",")
-    report.at_most("all of firmware/src: flash, B", core, 6144, ",")
+    report.at_most("all of firmware/src: flash, B", server, 6144, ",")
     report.exit()
 
 

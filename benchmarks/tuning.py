@@ -33,7 +33,7 @@ def run(board: str, max_trials: int | None = None) -> list[microrpc.Trial]:
 def main() -> None:
     report = Report()
     for board in ("qemu_x86", "qemu_cortex_m4"):
-        run(board, max_trials=1)  # builds the image, and what all modules share
+        run(board, max_trials=1)  # builds the firmware, and what all modules share
         began = time.perf_counter()
         trials = run(board)
         rate = len(trials) / (time.perf_counter() - began)

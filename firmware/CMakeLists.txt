@@ -1,4 +1,4 @@
-# The portable core, for firmware that has a build of its own:
+# The portable server, for firmware that has a build of its own:
 #
 #     add_subdirectory(path/to/microrpc/firmware microrpc)
 #     target_link_libraries(my_firmware PRIVATE microrpc::microrpc)

@@ -55,8 +55,8 @@ def connect(
         timeout: seconds of silence before the link counts as dead.
         call_timeout: seconds that one function may run.
         max_packet_size: the host's limit on a frame, 64 or more.
-        firmware: the `Firmware` or ELF file on the device, for the places of crashes. What was
-            built on this computer is found without it. Another build there gives a warning.
+        firmware: the `Firmware` or ELF file on the device, for the source locations of crashes.
+            What was built on this computer is found without it. Another build gives a warning.
         on_log: takes each line that the device prints. By default they go to the logger
             "microrpc.device", at level INFO.
         dtr: the state of that line as a serial port opens. Many boards reset when it changes.

@@ -1,4 +1,4 @@
-"""Compile the C with warnings as errors: every board's firmware, the core and each kernel alone."""
+"""Compile the C with warnings as errors: each board's firmware, the server and each kernel."""
 
 import subprocess
 import tempfile
@@ -28,11 +28,11 @@ def check_board(name: str) -> None:
         compile_object(compiler_of(name), source, [*RUNTIME_FLAGS, *WARNINGS])
 
 
-def check_core() -> None:
-    core = [*FIRMWARE.glob("src/*.c"), FIRMWARE / "stock" / "functions.c"]
+def check_server() -> None:
+    server = [*FIRMWARE.glob("src/*.c"), FIRMWARE / "stock" / "functions.c"]
     with tempfile.TemporaryDirectory() as scratch:
         for mode in (["-O2"], ["-Os", "-ffreestanding"]):
-            subprocess.run(["cc", *STRICT_C99, *mode, "-c", *core], cwd=scratch, check=True)
+            subprocess.run(["cc", *STRICT_C99, *mode, "-c", *server], cwd=scratch, check=True)
 
 
 def check_model_headers(compiler: Compiler) -> None:
@@ -48,7 +48,7 @@ def check_model_headers(compiler: Compiler) -> None:
 def main() -> None:
     for name in board_names():
         check_board(name)
-    check_core()
+    check_server()
     for name in KERNEL_BOARDS:
         check_model_headers(compiler_of(name))
     print("No C warnings")

@@ -1,4 +1,4 @@
-"""The real host against the real C core, in one thread and in virtual time.
+"""The real host against the real C server, in one thread and in virtual time.
 
 The device is as lazy as it may be: it serves its ring only when the host has nothing left to read,
 so that the ring gets as full as the host's flow control allows.

@@ -1,5 +1,5 @@
 /* A host process as a board. Standard input and output are the UART, and SIGIO is its receive
- * interrupt, so that the core meets the same preemption as on a chip. */
+ * interrupt, so that the server meets the same preemption as on a chip. */
 #define _DEFAULT_SOURCE
 #define _DARWIN_C_SOURCE
 
@@ -60,7 +60,7 @@ void mrpc_board_init(mrpc_server *server)
     raise(SIGIO); /* for the bytes that came before */
 }
 
-/* The core writes a frame in pieces. Gather them, and make one system call at its delimiter. */
+/* The server writes a frame in pieces. Gather them, and make one system call at its delimiter. */
 void mrpc_board_write(void *context, const uint8_t *data, size_t size)
 {
     static uint8_t frame[MRPC_MAX_PACKET_SIZE];
@@ -140,7 +140,7 @@ void mrpc_board_reset(void *context)
         memcpy(program, name, sizeof name);
     }
 #endif
-    sigprocmask(SIG_BLOCK, &interrupts, NULL); /* until the new image has a handler */
+    sigprocmask(SIG_BLOCK, &interrupts, NULL); /* until the new process has a handler */
     execl(program, program, (char *)NULL);
     _exit(EXIT_FAILURE);
 }

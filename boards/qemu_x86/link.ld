@@ -1,4 +1,4 @@
-/* 64 MiB of RAM: the stack and the image from 1 MiB, cpu(0) from 16 MiB, and ext_dev(0) from 48 MiB. */
+/* 64 MiB of RAM: the stack and the firmware from 1 MiB, cpu(0) from 16 MiB, and ext_dev(0) from 48 MiB. */
 ENTRY(mrpc_start)
 
 MEMORY

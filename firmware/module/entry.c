@@ -1,4 +1,4 @@
-/* Linked into every module: its start, and its way to the stub's services. */
+/* Linked into every module: its start, and its way to the firmware's services. */
 #include "module.h"
 
 extern void (*const mrpc_constructors_start[])(void), (*const mrpc_constructors_end[])(void);
@@ -6,9 +6,9 @@ extern const mrpc_import mrpc_imports_start[], mrpc_imports_end[];
 
 mrpc_module_entry mrpc_module_start;
 
-static const mrpc_services *stub;
+static const mrpc_services *firmware;
 
-/* Each module has its own thread-local storage. The stub takes its own back after each call. */
+/* Each module has its own thread-local storage. The firmware takes its own back after each call. */
 static void enter(void)
 {
 #ifdef __riscv
@@ -19,12 +19,12 @@ static void enter(void)
 void mrpc_module_start(mrpc_server *server, const mrpc_services *services, void *heap,
                        size_t heap_size)
 {
-    stub = services;
+    firmware = services;
     enter();
     for (const mrpc_import *import = mrpc_imports_start; import < mrpc_imports_end; import++) {
-        *import->slot = stub->find_symbol(import->name);
+        *import->slot = firmware->find_symbol(import->name);
         if (!*import->slot) {
-            stub->fail(server, import->name);
+            firmware->fail(server, import->name);
             return;
         }
     }
@@ -37,48 +37,48 @@ void mrpc_module_start(mrpc_server *server, const mrpc_services *services, void 
 
 void mrpc_take(mrpc_server *server, void *value, size_t size)
 {
-    stub->take(server, value, size);
+    firmware->take(server, value, size);
 }
 
 bool mrpc_arguments_ok(mrpc_server *server)
 {
     enter(); /* every thunk comes here just before its function */
-    return stub->arguments_ok(server);
+    return firmware->arguments_ok(server);
 }
 
 uint32_t mrpc_begin_runs(mrpc_server *server)
 {
-    return stub->begin_runs(server, __builtin_dwarf_cfa());
+    return firmware->begin_runs(server, __builtin_dwarf_cfa());
 }
 
 void mrpc_end_runs(mrpc_server *server)
 {
-    stub->end_runs(server);
+    firmware->end_runs(server);
 }
 
 void mrpc_give(mrpc_server *server, const void *value, size_t size)
 {
-    stub->give(server, value, size);
+    firmware->give(server, value, size);
 }
 
 void mrpc_fail(mrpc_server *server, const char *message)
 {
-    stub->fail(server, message);
+    firmware->fail(server, message);
 }
 
 int mrpc_format(mrpc_sink *sink, void *context, const char *format, va_list *arguments)
 {
-    return stub->format(sink, context, format, arguments);
+    return firmware->format(sink, context, format, arguments);
 }
 
 void mrpc_console(const char *text, size_t size)
 {
-    stub->console(text, size);
+    firmware->console(text, size);
 }
 
 void mrpc_raise(const mrpc_trap *trap)
 {
-    stub->raise(trap);
+    firmware->raise(trap);
     __builtin_unreachable();
 }
 

@@ -1,5 +1,5 @@
-/* What the stub does for users' C. Code in flash calls these functions directly. A loaded module
- * gets them as a table when it starts, so that it needs no knowledge of the image. */
+/* What the firmware does for users' C. Code in flash calls these functions directly. A loaded
+ * module gets them as a table when it starts, so that it needs no knowledge of the firmware. */
 #ifndef MICRORPC_SERVICES_H
 #define MICRORPC_SERVICES_H
 

@@ -5,7 +5,7 @@ void *malloc(size_t size);
 void free(void *data);
 __attribute__((noreturn)) void abort(void);
 
-/* The native board's image is a process, which has a system. */
+/* The native board's firmware is a process, which has a system. */
 #if !(defined(MRPC_IN_FLASH) && __STDC_HOSTED__ && (defined(__unix__) || defined(__APPLE__)))
 MRPC_DEFAULT void *stdout, *stderr, *__dso_handle;
 

@@ -1,4 +1,4 @@
-/* What the files of the core share. */
+/* What the files of the server share. */
 #ifndef MICRORPC_INTERNAL_H
 #define MICRORPC_INTERNAL_H
 

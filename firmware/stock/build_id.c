@@ -1,4 +1,4 @@
-/* Compiled last, since the id is a digest of everything else in the image. */
+/* Compiled last, since the id is a digest of everything else in the firmware. */
 #include "stock.h"
 
 #ifndef MRPC_BUILD_ID

@@ -1,4 +1,4 @@
-/* The functions that every stock image has. */
+/* The functions that every stock firmware has. */
 #include "stock.h"
 
 /* Wraps around, as NumPy's int32 does. */

@@ -8,7 +8,7 @@ extern const mrpc_function mrpc_stock_functions[];
 extern const mrpc_function mrpc_loader_functions[];
 extern const char mrpc_build_id[];
 
-/* Where the image has a model: see firmware/model. */
+/* Where the firmware has a model: see firmware/model. */
 extern const mrpc_function mrpc_model_functions[];
 
 /* Generated from the user's sources, where there are any. */

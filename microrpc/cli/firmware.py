@@ -64,13 +64,13 @@ def with_build(command: Command) -> Command:
 def deliver(
     firmware: Firmware, output: Path | None, quiet: bool, list_files: bool = True
 ) -> dict[str, object]:
-    """Copy the image's files to `output`, report on it, and return the same facts for JSON."""
+    """Copy the firmware's files to `output`, report on it, and return the same facts for JSON."""
     files = {path.suffix[1:]: path for path in (firmware.hex, firmware.bin, firmware.elf) if path}
     if output:
         output.mkdir(parents=True, exist_ok=True)
         for kind, path in files.items():
             files[kind] = output / path.name
-            files[kind].unlink(missing_ok=True)  # an older native image may be running
+            files[kind].unlink(missing_ok=True)  # an older native build may be running
             shutil.copy(path, files[kind])
     fields = ("board", "build_id", "packet_size", "rx_buffer")
     facts: dict[str, object] = {field: getattr(firmware, field) for field in fields}

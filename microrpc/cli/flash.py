@@ -55,7 +55,7 @@ def flash(
 
     An emulated board, such as qemu_x86 or qemu:microbit_v1, takes the place of the last one,
     and runs until `microrpc emulate BOARD --stop`. Reach it by its target: the board's name
-    starts another emulator, with the stock image.
+    starts another emulator, with the stock firmware.
     """
     manifest, firmware = find_board(board), make()
     facts = deliver(firmware, output, quiet=as_json, list_files=output is not None)

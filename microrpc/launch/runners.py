@@ -19,7 +19,7 @@ DEFAULT_GDB_SERVER = "127.0.0.1:3333"
 
 _SECONDS = 300
 _SHOWN_LINES = 12
-_IMAGE = "image.elf"
+_ELF = "firmware.elf"
 _NO_PROBE = (
     "no debug probe was found. Plug the board in with a cable that carries data. If it is, you may"
     " lack permission: install the probe's udev rules, which come with pyOCD and OpenOCD."
@@ -56,7 +56,7 @@ def write_flash(board: Board, elf: Path, runner: str, probe: str | None, gdb_ser
 
     # Under a fixed name in a folder of its own, the path needs no quoting for Tcl or for GDB.
     with tempfile.TemporaryDirectory() as folder:
-        shutil.copy(elf, Path(folder, _IMAGE))
+        shutil.copy(elf, Path(folder, _ELF))
         if runner == "pyocd":
             _with_pyocd(command, board, probe, folder)
         elif runner == "openocd":
@@ -71,7 +71,7 @@ def _with_pyocd(pyocd: list[str], board: Board, probe: str | None, folder: str) 
     if probe is None:  # or pyOCD would wait for one, or ask which
         probe = _only_probe(pyocd, folder)
     options = ["--no-wait", f"--target={board.pyocd_target}", f"--uid={probe}"]
-    _run("pyOCD", [*pyocd, "load", *options, _IMAGE], folder)
+    _run("pyOCD", [*pyocd, "load", *options, _ELF], folder)
 
 
 def _only_probe(pyocd: list[str], folder: str) -> str:
@@ -101,7 +101,7 @@ def _with_openocd(openocd: list[str], board: Board, probe: str | None, folder: s
     command = [*openocd, "-s", str(board.folder)]
     command += [word for setting in settings for word in ("-c", setting)]
     command += [word for file in board.openocd_config for word in ("-f", file)]
-    _run("OpenOCD", [*command, "-c", f"program {_IMAGE} verify reset exit"], folder)
+    _run("OpenOCD", [*command, "-c", f"program {_ELF} verify reset exit"], folder)
 
 
 def _with_gdb(gdb: list[str], server: str, folder: str) -> None:
@@ -116,7 +116,7 @@ def _with_gdb(gdb: list[str], server: str, folder: str) -> None:
         "echo",
     ]
     arguments = [word for step in steps for word in ("-ex", step)]
-    said = _run("GDB", [*gdb, "-batch", "-nx", *arguments, _IMAGE], folder)
+    said = _run("GDB", [*gdb, "-batch", "-nx", *arguments, _ELF], folder)
     if re.search("Connection (refused|timed out)", said):
         raise ConnectError(
             f"no gdbserver answers at {server}. Start your probe's, or name another with"

@@ -51,7 +51,7 @@ def flash_sources(path: Path, compiler: Compiler) -> tuple[list[Path], list[Path
 
 
 def blame_model(error: BuildError, manifest: Manifest, board: str) -> BuildError:
-    """Say so if it is the model's constants that keep an image from fitting."""
+    """Say so if it is the model's constants that keep firmware from fitting."""
     found, size = re.search(r"([\d,]+) B too much flash", str(error)), manifest.constant_bytes
     if not found or (excess := int(found[1].replace(",", ""))) >= size:
         return error

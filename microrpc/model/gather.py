@@ -48,7 +48,7 @@ class UserCode:
     def files(self, prefix: str, exported: bool) -> dict[str, bytes]:
         """Each source starts with what lets it compile with no flags, and link with any other.
 
-        A crash is placed in the user's own file, unless the copy is `exported` and leaves that.
+        A crash names the user's own file, unless the copy is `exported` and leaves that.
         """
         files = dict(self.contents)
         for name, defines in self.defines.items():

@@ -58,16 +58,16 @@ class BoardSession:
     def _connect(self) -> Session:
         options: dict[str, Any] = {**self.options, "on_log": self._log}
         target: str | Firmware = self.target
-        board, image = named_board(self.target), options.get("firmware")
-        if callable(image):
-            image = options["firmware"] = image(self.target) if board else None
-        if board and isinstance(image, Firmware) and not is_shared(self.target):
-            if image.board != board.name:
+        board, firmware = named_board(self.target), options.get("firmware")
+        if callable(firmware):
+            firmware = options["firmware"] = firmware(self.target) if board else None
+        if board and isinstance(firmware, Firmware) and not is_shared(self.target):
+            if firmware.board != board.name:
                 raise ValueError(
-                    f"the firmware in mcu_options is for {image.board}. Give a function that builds"
-                    " it for any board."
+                    f"the firmware in mcu_options is for {firmware.board}. Give a function that"
+                    " builds it for any board."
                 )
-            target = image
+            target = firmware
         give_up_at = time.monotonic() + _BUSY_SECONDS
         while True:
             try:

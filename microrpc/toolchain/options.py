@@ -27,7 +27,7 @@ SOURCE_SUFFIXES = (".c", ".cpp", ".cc", ".cxx", *ASSEMBLY_SUFFIXES)
 
 # The first is how a line of MRPC_FUNCTION_TABLE is held to its function.
 _C_FLAGS = ("-Werror=incompatible-pointer-types", "-Werror=implicit-function-declaration")
-# Code that is alike is kept apart, so that a crash is not placed at its twin.
+# Code that is alike is kept apart, so that a crash is not blamed on its twin.
 _GCC_FLAGS = ("-fno-ipa-icf", "-fno-crossjumping", "-fno-tree-tail-merge")
 _CLANG_FLAGS = ("-mllvm", "-enable-tail-merge=false", "-mllvm", "-simplifycfg-sink-common=false")
 _BLINDING_FLAG = re.compile(

@@ -60,7 +60,7 @@ class TuningBoard:
         self._spoilt = True
         trial = run_trial(session, self.name, experiment, variant)
         experiment.check_unchanged(variant)
-        # Code that crashed or was stopped may have damaged the stub, or left interrupts masked.
+        # Code that crashed or was stopped may have damaged the server, or left interrupts masked.
         self._spoilt = trial.status in ("crash", "hang")
         return trial
 

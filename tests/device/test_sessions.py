@@ -34,7 +34,7 @@ def test_the_stock_image_has_the_stock_functions_and_defaults(board):
         least = {"native": 128 << 20, "native_sanitized": 128 << 20, "qemu_x86": 8 << 20}
         assert session.cpu().total_bytes >= least.get(name, 10 << 10)
 
-        whole = session.zeros(session.cpu().total_bytes, "uint8")  # none of it is the stub's
+        whole = session.zeros(session.cpu().total_bytes, "uint8")  # none of it is the server's
         assert session.get_function("checksum")(whole[-9000:]) == crc32c(bytes(9000))
 
 

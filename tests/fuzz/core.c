@@ -1,4 +1,4 @@
-/* libFuzzer's entry for the C core.
+/* libFuzzer's entry for the C server.
  *
  * An input is a size byte, then steps: [what][size][bytes]. A step sends its bytes as they are, or
  * as an intact frame, since no fuzzer would guess a CRC. After any input, the core must still

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Fuzz the C core and the host for $1 seconds each. Corpora and failing inputs stay in build/fuzz.
+# Fuzz the C server and the host for $1 seconds each. Corpora and failing inputs stay in build/fuzz.
 set -eu
 cd "$(dirname "$0")/../.."
 out=build/fuzz

@@ -69,4 +69,4 @@ def test_no_two_classes_share_a_name():
 def test_services_and_families_are_each_named_in_one_file():
     assert files_with(lambda text: text in list(Service)) == {"device/capabilities.py"}
     family = re.compile(rf"({'|'.join(FAMILIES.keys() - {'x86'})})(:.*)?")  # x86 is an extra too
-    assert files_with(family.fullmatch) == {"cpu.py", "farm/routes.py"}  # a network's "host"
+    assert files_with(family.fullmatch) == {"cpu.py", "farm/routes.py"}  # a network's host

@@ -50,7 +50,7 @@ void mrpc_recovery_run(mrpc_server *server, void (*thunk)(mrpc_server *server))
         trapped = false;
     }
     if (server->config != config) {
-        mrpc_board_reset(NULL); /* the function wrote over the stub */
+        mrpc_board_reset(NULL); /* the function wrote over the server */
     }
     if (trapped) {
         mrpc_report_trap(server, &noted);

@@ -22,8 +22,9 @@ bool mrpc_recovery_armed(void);
 bool mrpc_recovery_timed(void);
 
 /* Note a trap, with the stack pointer and the link register (or 0) as they then were. A bad address
- * at the stack's limit becomes an overflow. If no function is running, the stub itself is at fault,
- * and this resets the board. Returns a stack pointer at which mrpc_recovery_unwind may run. */
+ * at the stack's limit becomes an overflow. If no function is running, the server itself is at
+ * fault, and this resets the board. Returns a stack pointer at which mrpc_recovery_unwind may run.
+ */
 uintptr_t mrpc_recovery_note(const mrpc_trap *trap, uintptr_t sp, uintptr_t link);
 
 /* Go back into mrpc_recovery_run, after mrpc_recovery_note. */
@@ -32,7 +33,8 @@ __attribute__((noreturn)) void mrpc_recovery_unwind(void);
 /* Note that code has been loaded here, so that its return addresses are known as such. */
 void mrpc_recovery_add_code(uintptr_t start, uintptr_t end);
 
-/* Whether an instruction's worth of the image's code, or of loaded code, lies before `address`. */
+/* Whether an instruction's worth of the firmware's code, or of loaded code, lies before `address`.
+ */
 bool mrpc_recovery_in_code(uintptr_t address, const void *image_start, const void *image_end);
 
 /* Each CPU family provides the rest. */

@@ -1,4 +1,4 @@
-/* The layout of every microcontroller image. The board's link.ld gives the FLASH and RAM regions.
+/* The layout of every microcontroller's firmware. The board's link.ld gives the FLASH and RAM regions.
  *
  * RAM holds, from the bottom: the main stack, the handlers' stack, data, and then tensors. The
  * stack comes first so that an overflow leaves RAM, and traps, before it harms anything. */

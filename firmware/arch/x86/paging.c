@@ -4,7 +4,7 @@
 
 #define PAGE 0x1000u
 #define LARGE_PAGE 0x400000u
-#define SMALL_PAGED_END 0x1000000u /* the image lies below this, and the regions above */
+#define SMALL_PAGED_END 0x1000000u /* the firmware lies below this, and the regions above */
 #define APIC_LARGE_PAGE 0xfec00000u
 
 #define PRESENT 0x01u

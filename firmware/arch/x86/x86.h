@@ -31,7 +31,7 @@ typedef struct {
     uint32_t vector, error_code, eip, cs, eflags;
 } interrupt_frame;
 
-/* paging.c: map the image, its stack and the regions, and nothing else. */
+/* paging.c: map the firmware, its stack and the regions, and nothing else. */
 void mrpc_x86_enable_paging(void);
 
 /* traps.c: returns the task gate for double faults. */

@@ -11,7 +11,7 @@
  *     mrpc_init(&server, &config);
  *     for (;;) { mrpc_poll(&server); }
  *
- * The caller owns all memory. The core has no heap, no clock and no global state, and needs
+ * The caller owns all memory. The server has no heap, no clock and no global state, and needs
  * memcpy and memset alone. mrpc_receive may interrupt any other function here, provided that
  * both run on one core. The functions that the host can call are listed with function.h.
  *

@@ -126,7 +126,7 @@ void mrpc_end_runs(mrpc_server *server);
 #define MRPC_APPLY_(F, ...) F(__VA_ARGS__)
 
 /* A thunk is not static, so that two functions of one name do not link. It calls through a
- * volatile pointer, so that the function is not inlined, and a crash is placed in it. */
+ * volatile pointer, so that the function is not inlined, and a crash names it. */
 #define MRPC_THUNK_(...) MRPC_LINE_(MRPC_THUNK_OF_, __VA_ARGS__)
 #define MRPC_THUNK_OF_(result, name, ...) \
     void mrpc_exported_##name(mrpc_server *mrpc_self); \
