@@ -60,7 +60,7 @@ __all__ = [
 
 # Loaded on first use, so that importing the package does not cost an import of NumPy.
 _HOMES = {
-    "Device": "device.device",
+    "Device": "device.tensor",
     "Firmware": "toolchain.stock",
     "Function": "program.function",
     "Kernel": "model.custom",
@@ -79,9 +79,8 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from microrpc.cancel import cancel_on
-    from microrpc.device.device import Device
     from microrpc.device.device_types import device_name
-    from microrpc.device.tensor import Tensor
+    from microrpc.device.tensor import Device, Tensor
     from microrpc.firmware import build
     from microrpc.model.custom import Kernel
     from microrpc.model.model import Model

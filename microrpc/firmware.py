@@ -35,7 +35,7 @@ def build(
 
     def link(sources: Paths, include: Paths) -> Firmware:
         user = Sources.check(sources, functions, search, include, define, cflags)
-        return link_firmware(manifest, user, packet_size, rx_buffer, stack_size)
+        return link_firmware(manifest, user, (packet_size, rx_buffer), stack_size)
 
     if model is None:
         return link(sources, include)

@@ -12,11 +12,10 @@ from numpy.typing import ArrayLike, DTypeLike
 from microrpc.cancel import LONGEST_WAIT
 from microrpc.device.allocator import Allocation
 from microrpc.device.capabilities import Capabilities, Info
-from microrpc.device.device import Device
 from microrpc.device.device_types import CPU, device_name
 from microrpc.device.link import Link, Stats
 from microrpc.device.remote import Remote
-from microrpc.device.tensor import ShapeLike, Tensor, new_tensor
+from microrpc.device.tensor import Device, ShapeLike, Tensor, new_tensor
 from microrpc.dtypes import Array, as_array, device_dtype
 from microrpc.errors import DeviceError, DeviceReset, FunctionNotFound, LinkError, RemoteError
 from microrpc.options import check_not_negative

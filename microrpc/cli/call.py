@@ -11,11 +11,9 @@ import numpy as np
 from microrpc.cli.common import json_option, macros_of, print_json, with_session
 from microrpc.cli.values import UNREADABLE, for_json, read_value, refuse_option
 from microrpc.dtypes import as_array
-from microrpc.errors import BuildError
 from microrpc.program.function import Function, Parameter
 from microrpc.session import Session
 from microrpc.timing import Timing
-from microrpc.toolchain.linker import MissingName
 
 _TRUTH = {"true": True, "false": False, "1": True, "0": False}
 
@@ -99,13 +97,8 @@ def _find(
         if define or any(options.values()):
             raise click.UsageError("--include, --define and --cflag go with --source.")
         return session.get_function(name)
-    try:
-        found = session.load_module(sources, functions=[name], define=macros_of(define), **options)[
-            name
-        ]
-    except MissingName as error:
-        raise BuildError(error.without_option) from None
-    if not isinstance(found, Function):
+    module = session.load_module(sources, functions=[name], define=macros_of(define), **options)
+    if not isinstance(found := module[name], Function):
         raise click.UsageError(f"{name} is a variable, not a function.")
     return found
 

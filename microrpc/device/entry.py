@@ -1,6 +1,8 @@
 """A way into code on the device: it takes packed arguments, and gives packed results."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 from microrpc.device.allocator import Allocation
 from microrpc.device.capabilities import Service
@@ -15,24 +17,22 @@ from microrpc.protocol.trap import Cause, read_trap
 from microrpc.text import printable
 
 
+@dataclass(eq=False)
 class Entry:
     """A row of the firmware's table, or loaded code. Hold the lock, and `bind` first."""
 
-    def __init__(
-        self,
-        remote: Remote,
-        listed_as: str,
-        name: str = "",
-        doing: str = "",
-        code: Allocation | None = None,
-        thunk: int = 0,
-    ) -> None:
-        """`name` and `doing` are for errors. `code` is the module that has the `thunk`."""
-        self.remote, self.code = remote, code
-        self.name = name or listed_as
-        self.doing = doing or f"calling {self.name}"
-        self._listed_as, self._thunk = listed_as, thunk
-        self._listing = remote.table[listed_as]
+    remote: Remote
+    row: str
+    name: str
+    """What errors call it. They start with `doing`, which by default is calling it."""
+    doing: str = ""
+    code: Allocation | None = None
+    """The module that has the `thunk`, whose address goes before the arguments."""
+    thunk: int = 0
+
+    def __post_init__(self) -> None:
+        self.doing = self.doing or f"calling {self.name}"
+        self._listing = self.remote.table[self.row]
         self._table: object = None
 
     @property
@@ -40,22 +40,23 @@ class Entry:
         """How an error starts."""
         return f"{self.doing} on {self.remote.link.transport.name}"
 
-    def bind(self) -> None:
+    def bind(self) -> Self:
         """Find the row again if the device has restarted, perhaps with other firmware."""
         remote = self.remote
         if self.code:
             self.code.check()
         remote.ready()
         if self._table is not remote.table:
-            listing = remote.table.get(self._listed_as)
+            listing = remote.table.get(self.row)
             if listing is None or listing.text != self._listing.text:
                 raise StaleHandle(
                     f"the firmware that is now on the device (build {remote.info.build_id}) has no"
                     f" {self.name} of this signature"
                 )
-            self._prefix = remote.pack_addresses(self._thunk) if self.code else b""
+            self._prefix = remote.pack_addresses(self.thunk) if self.code else b""
             self._room = argument_capacity(remote.capacity, listing.number, 1)
             self._listing, self._table = listing, remote.table
+        return self
 
     def check_fits(self, size: int, calls: int = 1) -> None:
         """Raise ValueError unless one request holds this many calls, with `size` bytes in all."""
@@ -85,7 +86,7 @@ class Entry:
         packed = self._prefix + self._prefix.join(calls)
         size = self.remote.capacity if result_size is None else len(calls) * result_size
         timeout = timeout or self.remote.link.settings.call_timeout
-        timed = self._listed_as == Service.TIME
+        timed = self.row == Service.TIME
         call = Call(self._listing.number, len(calls), packed, size, timeout, timed)
         self.remote.run(job := Job(writes, call, reads), self.doing)
         result, start = bytes(job.result), 0
@@ -103,8 +104,7 @@ class Entry:
     def measure(self, packed: bytes, timeout: float, number: int, with_stack: bool) -> Sample:
         """Make `number` calls under the device's stopwatch."""
         head = m.varint(self._listing.number) + m.varint(number) + bytes([with_stack])
-        stopwatch = Entry(self.remote, Service.TIME, self.name, self.doing)
-        stopwatch.bind()
+        stopwatch = Entry(self.remote, Service.TIME, self.name, f"timing {self.name}").bind()
         answer = stopwatch.run([head + self._prefix + packed], ANSWER.size, timeout)
         return Sample.parse(answer, number)
 

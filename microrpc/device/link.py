@@ -110,12 +110,10 @@ class Link:
         return handshake.terms
 
     def _start_engine(self, terms: Terms) -> tuple[Terms, Description]:
-        timeout, call_timeout = self.settings.timeout, self.settings.call_timeout
+        timeouts = timeout, _ = self.settings.timeout, self.settings.call_timeout
         pacer = Pacer(terms, self.settings.baudrate / _BITS_PER_BYTE, timeout)
         watchdog = Watchdog(timeout, terms.features, self.transport.lossless)
-        self.engine = Engine(
-            self._deframer, self._counts, terms, pacer, watchdog, timeout, call_timeout
-        )
+        self.engine = Engine(self._deframer, self._counts, terms, pacer, watchdog, *timeouts)
         text = memoryview(bytearray(terms.description_size))
         self.engine.start(Job(reads=[Span(m.SPACE_DESCRIPTION, 0, len(text), text)]), self.clock())
         self._exchange(self.engine)

@@ -1,7 +1,8 @@
 """Read and write a device's memory by address, whoever owns it. The caller holds the lock.
 
 Inside a region that is a copy. Elsewhere it goes through the firmware's services, as does a single
-number, so that it is one access. `width` is the size of each element, in bytes.
+number, so that it is one access. `width` is the size of each element, in bytes. An access is
+as wide as that, as far as its alignment and the size of a pointer allow.
 """
 
 import math
@@ -33,7 +34,7 @@ def read(remote: Remote, address: int, size: int, width: int = 1) -> bytes:
         return bytes(data)
     service = Service.PEEK_WORDS if can.word_access else Service.PEEK
     entry = _service(remote, service, can.read_memory, doing)
-    width = _usable_width(remote, address, size, width)
+    width = math.gcd(address, size, width, can.pointer_size or 1)
     for start, length in _pieces(size, remote.longest_bytes_result):
         packed = remote.pack_addresses(address + start, length)
         if can.word_access:
@@ -50,7 +51,7 @@ def write(remote: Remote, address: int, data: bytes, width: int = 1) -> None:
         remote.run(Job([span]), doing)
         return
     entry = _service(remote, Service.POKE_WORDS, can.write_memory, doing)
-    width = _usable_width(remote, address, size, width)
+    width = math.gcd(address, size, width, can.pointer_size or 1)
     for start, length in _pieces(size, remote.capacity - _CALL_OVERHEAD):
         head = remote.pack_addresses(address + start) + bytes([width]) + varint(length)
         entry.run([head + data[start : start + length]], 0)
@@ -74,14 +75,7 @@ def _service(remote: Remote, service: Service, offered: bool, doing: str) -> Ent
             f"{doing}: the firmware on {remote.info.board} allows that only inside its regions."
             " Flash this release's stock firmware, with code loading left in."
         )
-    entry = Entry(remote, service, doing=doing)
-    entry.bind()
-    return entry
-
-
-def _usable_width(remote: Remote, address: int, size: int, width: int) -> int:
-    """The widest access, up to `width` and to a pointer's size, that is aligned throughout."""
-    return math.gcd(address, size, width, remote.capabilities.pointer_size or 1)
+    return Entry(remote, service, service, doing).bind()
 
 
 def _pieces(size: int, most: int) -> list[tuple[int, int]]:

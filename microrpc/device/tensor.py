@@ -1,15 +1,16 @@
-"""An array in a device's memory."""
+"""Tensors, and the regions of a board's memory that they live in, named as DLPack devices."""
 
 import math
 import operator
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import NoReturn, Self, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from microrpc.device.allocator import FREED, Allocation
-from microrpc.device.device import Device
+from microrpc.device.device_types import SESSION_MASK, device_label, device_name
 from microrpc.device.remote import Remote
 from microrpc.dtypes import Array, DType, as_array, describe, raw_bytes
 from microrpc.errors import StaleHandle
@@ -19,6 +20,47 @@ ShapeLike = SupportsIndex | Iterable[SupportsIndex]
 BytesLike = bytes | bytearray | memoryview | Array
 
 
+@dataclass(frozen=True, slots=True)
+class Device:
+    """Where tensors live. Get one from `Session.cpu`, `Session.device` or `Session.devices`."""
+
+    _remote: Remote
+    _key: tuple[int, int]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self._remote, Remote):
+            raise TypeError("to get a device, call session.cpu() or session.device(kind)")
+
+    @property
+    def kind(self) -> str:
+        """The name of its DLPack type, such as "cpu"."""
+        return device_name(self._key[0])
+
+    @property
+    def index(self) -> int:
+        return self._key[1]
+
+    @property
+    def device_type(self) -> int:
+        """The DLPack code plus 128 x (the session's index + 1)."""
+        return self._key[0] + SESSION_MASK * (self._remote.index + 1)
+
+    @property
+    def total_bytes(self) -> int:
+        with self._remote.lock:
+            return self._remote.allocator(self._key).total_bytes
+
+    @property
+    def free_bytes(self) -> int:
+        """What tensors do not hold. Each holds a multiple of 16 bytes."""
+        with self._remote.lock:
+            return self._remote.allocator(self._key).free_bytes
+
+    def __repr__(self) -> str:
+        return device_label(self._remote.index, *self._key)
+
+
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class Tensor:
     """A row-major array on a device. Get one from `Session.array`, `empty` or `zeros`.
 
@@ -26,20 +68,11 @@ class Tensor:
     have been collected.
     """
 
-    __slots__ = ("__weakref__", "_allocation", "_device", "_dtype", "_shape", "_view_offset")
-
-    def __init__(
-        self,
-        device: Device,
-        allocation: Allocation,
-        shape: tuple[int, ...],
-        dtype: DType,
-        view_offset: int | None = None,
-        /,
-    ) -> None:
-        self._device, self._shape, self._dtype = device, shape, dtype
-        self._allocation: Allocation | None = allocation
-        self._view_offset = view_offset
+    _device: Device
+    _allocation: Allocation | None
+    _shape: tuple[int, ...]
+    _dtype: DType
+    _view_offset: int | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -209,9 +242,8 @@ def new_tensor(
     tensor = Tensor(device, remote.allocator(device._key).allocate(size, holder), lengths, dtype)
     try:
         if fill is not None:
-            tensor._copy(
-                "writing", 0, size, None if isinstance(fill, int) else raw_bytes(fill, dtype)
-            )
+            data = None if isinstance(fill, int) else raw_bytes(fill, dtype)
+            tensor._copy("writing", 0, size, data)
     except BaseException:
         tensor.free()  # the traceback would keep it
         raise

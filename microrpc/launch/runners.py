@@ -68,8 +68,7 @@ def write_flash(board: Board, elf: Path, runner: str, probe: str | None, gdb_ser
 def _with_pyocd(pyocd: list[str], board: Board, probe: str | None, folder: str) -> None:
     if not board.pyocd_target:
         raise ValueError(f"{board.name} has no 'pyocd_target' in its board.toml")
-    if probe is None:  # or pyOCD would wait for one, or ask which
-        probe = _only_probe(pyocd, folder)
+    probe = probe or _only_probe(pyocd, folder)  # or pyOCD would wait for one, or ask which
     options = ["--no-wait", f"--target={board.pyocd_target}", f"--uid={probe}"]
     _run("pyOCD", [*pyocd, "load", *options, _ELF], folder)
 
@@ -106,15 +105,9 @@ def _with_openocd(openocd: list[str], board: Board, probe: str | None, folder: s
 
 def _with_gdb(gdb: list[str], server: str, folder: str) -> None:
     # Each server knows one of the two names for a reset, and GDB goes on past the other's error.
-    steps = [
-        "set tcp connect-timeout 3",
-        f"target remote {server}",
-        *("monitor reset halt", "monitor system_reset"),
-        *("load", "compare-sections"),
-        *("monitor reset", "monitor system_reset"),
-        "detach",
-        "echo",
-    ]
+    steps = ["set tcp connect-timeout 3", f"target remote {server}"]
+    steps += ["monitor reset halt", "monitor system_reset", "load", "compare-sections"]
+    steps += ["monitor reset", "monitor system_reset", "detach", "echo"]
     arguments = [word for step in steps for word in ("-ex", step)]
     said = _run("GDB", [*gdb, "-batch", "-nx", *arguments, _ELF], folder)
     if re.search("Connection (refused|timed out)", said):

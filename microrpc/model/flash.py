@@ -67,7 +67,8 @@ def layers_in_flash(remote: Remote) -> Function:
     types = {"arena": CType("pointer", target=VOID), "first": layer, "end": layer}
     parameters = [Declared(name, ctype, str(ctype)) for name, ctype in types.items()]
     result = Declared("", CType("int", "int32_t", 4, signed=True), "int32_t")
-    return Function(Prototype("run_layers", result, parameters), Entry(remote, Service.LAYERS))
+    prototype = Prototype("run_layers", result, parameters)
+    return Function(prototype, Entry(remote, Service.LAYERS, prototype.name))
 
 
 def read_manifest(remote: Remote) -> Manifest:

@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from microrpc.device.allocator import Allocation
-from microrpc.device.device import Device
 from microrpc.device.remote import Remote
+from microrpc.device.tensor import Device
 from microrpc.errors import ModelError, OutOfMemory
 from microrpc.model.bundle import Bundle
 from microrpc.model.compiler import OWN_PREFIX, open_model

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from microrpc.device.allocator import Allocation
-from microrpc.device.device import Device
 from microrpc.device.link import broken_protocol
 from microrpc.device.remote import Remote
+from microrpc.device.tensor import Device
 from microrpc.dtypes import Array, as_array, raw_bytes
 from microrpc.errors import LinkError, ModelError, RemoteError, StaleHandle
 from microrpc.model.compiler import Generator, prefix_for

@@ -183,7 +183,7 @@ class Function:
 
 
 def table_function(remote: Remote, name: str) -> Function:
-    return Function(parse_signature(remote.table[name].text), Entry(remote, name))
+    return Function(parse_signature(remote.table[name].text), Entry(remote, name, name))
 
 
 def labelled(function: Function, name: str, doing: str) -> Function:

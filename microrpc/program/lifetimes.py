@@ -40,9 +40,8 @@ class Watch:
 
     def reads(self) -> list[Span]:
         """What fetches them along with the call, where that can be done."""
-        span = span_at(
-            self.ref.remote, self._first.address, len(self._data), memoryview(self._data)
-        )
+        data = memoryview(self._data)
+        span = span_at(self.ref.remote, self._first.address, len(data), data)
         self._fetched = span is not None
         return [span] if span else []
 

@@ -30,10 +30,8 @@ _LARGEST_INTERFACE = 4 << 20
 def firmware_functions(remote: Remote) -> dict[str, Function]:
     """Those of its table. Plain C among them has its prototypes in the description."""
     names = [name for name in remote.table if not name.startswith(".")]
-    module = Module(remote, remote.info.board, _interface_in_flash(remote))
-    return {
-        name: module[name] if name in module else table_function(remote, name) for name in names
-    }
+    flash = Module(remote, remote.info.board, _interface_in_flash(remote))
+    return {name: flash[name] if name in flash else table_function(remote, name) for name in names}
 
 
 def _interface_in_flash(remote: Remote) -> Interface:
@@ -77,17 +75,14 @@ def likely_site(remote: Remote) -> Site:
 
 def load_compiled(remote: Remote, compiled: Compiled, name: str, heap: int | None) -> Module:
     """Find room, link for that address, copy, and start."""
-    site = likely_site(remote)
+    site, allocator = likely_site(remote), remote.allocator()
     trial = compiled.measure(site)
     if heap is None:
-        free = remote.allocator().free_bytes
-        heap = min(free // 8, _DEFAULT_HEAP) if "malloc" in trial.symbols else 0
+        heap = min(allocator.free_bytes // 8, _DEFAULT_HEAP) if "malloc" in trial.symbols else 0
 
     room = round_up(trial.size + _RELINK_SLACK, ALIGNMENT)
     try:
-        home = remote.allocator().allocate(
-            room + heap, f"module {name}", max(site.page, trial.alignment)
-        )
+        home = allocator.allocate(room + heap, f"module {name}", max(site.page, trial.alignment))
     except OutOfMemory as error:
         raise OutOfMemory(
             f"module {name} needs {trial.size:,} B of code and data and {heap:,} B of heap:"
@@ -95,17 +90,14 @@ def load_compiled(remote: Remote, compiled: Compiled, name: str, heap: int | Non
             " microrpc flash BOARD SOURCES"
         ) from None
     try:
-        elf = compiled.link(Site(home.address, site.page))
-        symbols = _copy_and_start(remote, home, elf, name, room)
+        _copy_and_start(remote, home, compiled.link(Site(home.address, site.page)), name, room)
     except BaseException:
         home.free()
         raise
-    return Module(remote, name, compiled.interface, elf, symbols, home)
+    return Module(remote, name, compiled.interface, home)
 
 
-def _copy_and_start(
-    remote: Remote, home: Allocation, elf: Path, name: str, room: int
-) -> dict[str, int]:
+def _copy_and_start(remote: Remote, home: Allocation, elf: Path, name: str, room: int) -> None:
     """The heap takes what `home` has after `room`."""
     layout, image = read_module(elf)
     if layout.size > room:
@@ -123,4 +115,3 @@ def _copy_and_start(
     code = layout.symbols["mrpc_module_start"], home.address, home.address + layout.code_size
     name = f"the constructors of {name}"
     labelled(start, name, f"calling {name}")(*code, home.address + room, home.nbytes - room)
-    return layout.symbols

@@ -1,6 +1,5 @@
 """C on a running device, by name."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -23,6 +22,7 @@ from microrpc.program.function import Function
 from microrpc.program.reference import Ref, pointee, ref_of
 from microrpc.program.values import Pointer, Struct, Variable
 from microrpc.text import suggest
+from microrpc.toolchain.linker import read_module
 
 _VOID_POINTER = CType("pointer", target=VOID)
 # C that has these names keeps them as attributes, as it did before Module had them.
@@ -45,18 +45,12 @@ class Module:
     __slots__ = ("_allocation", "_elf", "_interface", "_made", "_name", "_remote", "_symbols")
 
     def __init__(
-        self,
-        remote: Remote,
-        name: str,
-        interface: Interface,
-        elf: Path | None = None,
-        symbols: Mapping[str, int] | None = None,
-        allocation: Allocation | None = None,
-        /,
+        self, remote: Remote, name: str, interface: Interface, loaded: Allocation | None = None, /
     ) -> None:
-        """With no `allocation`, it is part of the firmware, whose table has its functions."""
+        """Unless it is `loaded`, it is part of the firmware, whose table has its functions."""
         self._remote, self._name, self._interface = remote, name, interface
-        self._elf, self._symbols, self._allocation = elf, symbols or {}, allocation
+        self._allocation, self._elf = loaded, remote.loaded_code[loaded] if loaded else None
+        self._symbols = read_module(self._elf)[0].symbols if self._elf else {}
         enums = (ctype.values.items() for ctype in interface.types.values())
         self._made: dict[str, object] = {name: value for items in enums for name, value in items}
         """The enum constants, and each function and global once it has been asked for."""

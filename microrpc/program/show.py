@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from microrpc.elf.c_types import CType
 from microrpc.errors import StaleHandle
 from microrpc.program.conversion import dtype_of
 from microrpc.program.reference import Ref, decode_text, pointee
@@ -17,9 +18,8 @@ def show_value(ref: Ref) -> str:
 
 
 def show_pointer(ref: Ref) -> str:
-    return f"<{ref.type} * {ref.address:#x}{_contents(' -> ', _target(ref))}>".replace(
-        "* *", "**", 1
-    )
+    pointer = CType("pointer", target=ref.type)
+    return f"<{pointer} {ref.address:#x}{_contents(' -> ', _target(ref))}>"
 
 
 def _contents(separator: str, tokens: Iterator[str]) -> str:

@@ -31,10 +31,8 @@ def _declared(name: str, text: str) -> Declared:
         ctype = _number(BY_NAME[text])
     elif (match := _TENSOR.fullmatch(text)) and match[2] in (*BY_NAME, "any"):
         element = _number(BY_NAME[match[2]]) if match[2] in BY_NAME else VOID
-        words = ["const" if match[1] else "", "" if element is VOID else element.name, "tensor"]
-        ctype = CType(
-            "tensor", " ".join(filter(None, words)), target=element, to_const=bool(match[1])
-        )
+        spelling = re.sub(r"\bvoid ", "", f"{'const ' if match[1] else ''}{element} tensor")
+        ctype = CType("tensor", spelling, target=element, to_const=bool(match[1]))
     else:
         ctype = VOID if text == "void" else CType("bytes" if text == "bytes" else "other", text)
     return Declared(name, ctype, ctype.name)

@@ -50,7 +50,7 @@ def compile_object(
 ) -> Object:
     """Runs the compiler only if the source, a header that it read, or a flag has changed."""
     key = list(flags), source, file_digest(source)
-    if (known := recall(compiler, key)) and os.path.exists(known[0]):
+    if (known := recall(compiler, key)) and is_whole(known[0]):
         return Object(Path(known[0]), *known[1:])
     while True:
         with _scratch() as scratch:
@@ -79,12 +79,17 @@ def link_elf(compiler: Compiler, name: str, objects: Sequence[Path], flags: Sequ
     return make_once(elf, lambda new: compiler.run([*arguments, "-o", str(new)], f"linking {name}"))
 
 
+def is_whole(path: str | Path) -> bool:
+    """After a power cut, a file that was renamed into place may be there, but empty."""
+    return os.path.exists(path) and os.path.getsize(path) > 0
+
+
 def make_once(path: Path, make: Callable[[Path], object]) -> Path:
     """Unless the file is there, have `make` write it under a scratch name."""
-    if not path.exists():
+    if not is_whole(path):
         with _scratch() as scratch:
             make(scratch / path.name)
-            if not path.exists():  # another process may have won, and be running it by now
+            if not is_whole(path):  # another process may have won, and be running it by now
                 os.replace(scratch / path.name, path)
     return path
 

@@ -1,19 +1,13 @@
 """The user's code, compiled through the cache, and ready to be linked."""
 
-import os
+from collections import ChainMap
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from microrpc.elf.interface import Interface
-from microrpc.toolchain.cache import digest, recall, remember
+from microrpc.toolchain.cache import digest, is_whole, recall, remember
 from microrpc.toolchain.compilers import Compiler
-from microrpc.toolchain.linker import (
-    TRIAL_ADDRESS,
-    Layout,
-    Site,
-    link_module,
-    read_module,
-)
+from microrpc.toolchain.linker import TRIAL_ADDRESS, Layout, Site, link_module, read_module
 from microrpc.toolchain.options import Sources
 from microrpc.toolchain.search import source_files
 
@@ -46,16 +40,14 @@ def compile_sources(compiler: Compiler, sources: Sources, in_flash: bool) -> Com
     library = [(path, path.stat().st_mtime_ns) for path in source_files(sources.search)]
     key = in_flash, astuple(sources), library, _code_stamp()
     made = recall(compiler, key)
-    if made is None or not all(map(os.path.exists, made[1])):
+    if made is None or not all(map(is_whole, made[1])):
         from microrpc.toolchain.resolve import Resolver  # pyelftools is slow to import
 
         resolver = Resolver(compiler, sources, in_flash)
         objects, interface, roots = resolver.build()
         paths, inputs, contents = zip(*objects, strict=True)
         made = interface.to_json(), paths, resolver.link_flags, roots, digest(contents)
-        remember(
-            compiler, key, {path: known for each in inputs for path, known in each.items()}, made
-        )
+        remember(compiler, key, dict(ChainMap(*inputs)), made)
     return Compiled(compiler, Interface.from_json(made[0]), list(map(Path, made[1])), *made[2:])
 
 

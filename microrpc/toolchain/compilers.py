@@ -40,8 +40,7 @@ class Compiler:
         _run([*self.command, *arguments], doing)
 
     def convert(self, elf: Path, form: str, output: Path) -> None:
-        assert self.objcopy
-        _run([self.objcopy, "-O", form, str(elf), str(output)], f"writing {output.name}")
+        _run([str(self.objcopy), "-O", form, str(elf), str(output)], f"writing {output.name}")
 
 
 def find_compiler(abi: Abi) -> Compiler:
@@ -94,15 +93,10 @@ def _zig(abi: Abi, flags: tuple[str, ...]) -> Compiler:
         command += ("-fno-optimize-sibling-calls",)
         command += ("-mstack-alignment=16",)  # as code for musl expects of its callers
         musl = ("-target", "x86-linux-musl")  # its first link takes most of a minute
-        return Compiler(
-            command,
-            abi,
-            ("-Wl,-e,mrpc_start",),
-            # Unlike any other C compiler, it defines NDEBUG when it optimises.
-            libc_flags=(*musl, "-UNDEBUG", "-fno-sanitize=undefined"),
-            module_flags=("-Wl,-e,mrpc_module_start",),
-            libc_link_flags=musl,
-        )
+        # Unlike any other C compiler, it defines NDEBUG when it optimises.
+        libc_flags = *musl, "-UNDEBUG", "-fno-sanitize=undefined"
+        entries = ("-Wl,-e,mrpc_start",), ("-Wl,-e,mrpc_module_start",)
+        return Compiler(command, abi, *entries, libc_flags, libc_link_flags=musl)
     if sys.platform == "linux" and platform.machine() == "x86_64" and (gcc := shutil.which("gcc")):
         flags = ("-m32", f"-march={abi.cpu}", "-mfpmath=sse", "-ffreestanding", *flags)
         link_flags = ("-no-pie", "-static", "-nostdlib", "-Wl,--build-id=none")

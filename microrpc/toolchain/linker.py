@@ -30,11 +30,6 @@ RUNTIME_FLAGS = (
 class MissingName(BuildError):
     """No source has a function or a global that was asked for."""
 
-    @property
-    def without_option(self) -> str:
-        """The message, for a caller who did not give `functions=`."""
-        return str(self).replace("functions= names", "cannot find", 1)
-
 
 class Layout(NamedTuple):
     """What the host needs of a linked module."""

@@ -27,9 +27,7 @@ class Search:
 
     def likely(self, symbol: str) -> Iterator[Path]:
         """Files that name it on a line that is not indented, as a definition's mostly is not."""
-        pattern = re.compile(
-            rb"^(?:[A-Za-z_][^\n=(]*?\b)?%b\b" % re.escape(symbol.encode()), re.MULTILINE
-        )
+        pattern = re.compile(rb"(?m)^(?:[A-Za-z_][^\n=(]*?\b)?%b\b" % re.escape(symbol.encode()))
         return (path for path in self._mentioning(symbol) if pattern.search(self._texts[path]))
 
     def possible(self, symbol: str) -> list[Path]:

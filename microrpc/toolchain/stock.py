@@ -19,13 +19,7 @@ from microrpc.toolchain import cache
 from microrpc.toolchain.compiled import compile_sources
 from microrpc.toolchain.compilers import find_compiler
 from microrpc.toolchain.linker import RUNTIME_FLAGS
-from microrpc.toolchain.options import (
-    FLAGS,
-    Sources,
-    c_string,
-    define_flags,
-    usable_flags,
-)
+from microrpc.toolchain.options import FLAGS, Sources, c_string, define_flags, usable_flags
 from microrpc.toolchain.search import source_files
 
 _OUR_FLAGS = ("-std=c99", "-Wall", "-Wextra", "-Wconversion")
@@ -63,13 +57,9 @@ class Firmware:
 
 
 def link_firmware(
-    manifest: Board,
-    user: Sources,
-    packet_size: int | None,
-    rx_buffer: int | None,
-    stack_size: int | None,
+    manifest: Board, user: Sources, buffers: tuple[int | None, int | None], stack_size: int | None
 ) -> Firmware:
-    packet_size, rx_buffer = _buffer_sizes(manifest, packet_size, rx_buffer)
+    packet_size, rx_buffer = _buffer_sizes(manifest, *buffers)
     user = dataclasses.replace(user, cflags=usable_flags(manifest.cflags) + user.cflags)
     stack = (manifest.stack_size or 1 << 20) if stack_size is None else stack_size
     stack = -(-check_integer("stack_size", stack, MIN_STACK_SIZE) // 16) * 16

@@ -85,7 +85,7 @@ class Experiment:
             raise_if_hosts_fault(failure)
             error = failure
             if isinstance(failure, MissingName):
-                error = FunctionNotFound(failure.without_option)
+                error = FunctionNotFound(str(failure))
         # Which headers are read may depend on the macros, so only the compiler can say.
         content = compiled.content if compiled else [file_digest(f) for f in self.sources.files]
         tools = compiler.identity, compiler.command[1:], FLAGS
