@@ -10,7 +10,7 @@ from microrpc.boards import board_names, find_board
 from microrpc.cpu import FAMILIES
 from microrpc.elf.file import ElfFile
 from microrpc.paths import BOARDS
-from tests.helpers import C_SOURCES, assert_works
+from tests.helpers import C_SOURCES, ROOT, assert_same, assert_works, random_bytes
 
 pytestmark = pytest.mark.cross
 
@@ -48,3 +48,42 @@ def test_a_new_family_is_a_record(tmp_path, monkeypatch):
         assert module.spin.time(1000).ticks == pytest.approx(2000, abs=8)
         with pytest.raises(microrpc.DeviceFault, match=r"crash_on_third_call \(.*timed\.c"):
             module.crash_on_third_call.time()
+
+
+BANK = """
+const mrpc_region mrpc_board_regions[] = {
+    {mrpc_tensors_start, mrpc_tensors_end, MRPC_DEVICE_CPU, 0},
+    {(uint8_t *)%#x, (uint8_t *)%#x, MRPC_DEVICE_CPU, 1},
+    {0},
+};
+"""
+WRITER = """
+void poke(unsigned long address) { *(volatile int *)address = 1; }
+int dive(int n) { volatile char frame[200]; frame[0] = 1; return dive(n + 1) + frame[0]; }
+"""
+
+
+@pytest.mark.parametrize(
+    ("folder", "bank"),
+    [
+        (BOARDS / "qemu_cortex_m4", 0x01001000),
+        (ROOT / "examples/mps3_an547", 0x01001000),
+        (BOARDS / "qemu_riscv32", 0x80300000),
+    ],
+    ids=["v7", "v8", "riscv"],
+)
+def test_a_bank_below_the_main_ram_is_writable_and_the_rest_stays_protected(folder, bank, tmp_path):
+    board = shutil.copytree(folder, tmp_path / "mine")
+    with (board / "board.c").open("a") as source:
+        source.write(BANK % (bank, bank + 0x2000))
+    (source := tmp_path / "a.c").write_text(WRITER)
+    firmware = microrpc.build(board)
+    with microrpc.connect(firmware, timeout=20) as session:
+        data = random_bytes(session.cpu(1).total_bytes)
+        assert_same(session.array(data, session.cpu(1)).numpy(), data)
+        module = session.load_module(source)
+        for address in (4, ElfFile(firmware.elf).addresses["mrpc_code_end"] & ~3, bank + 0x10000):
+            with pytest.raises(microrpc.DeviceFault, match="bad address"):
+                module.poke(address)
+        with pytest.raises(microrpc.DeviceFault, match="stack overflow"):
+            module.dive(0)

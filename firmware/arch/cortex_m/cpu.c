@@ -1,4 +1,5 @@
 /* Set-up, interrupts, sleep and reset on a Cortex-M. */
+#include "banks.h"
 #include "cortex_m.h"
 #include "recovery.h"
 
@@ -27,6 +28,7 @@
 #define CPACR_FPU_ON (15u << 20)
 #define FPCCR_LSPEN (1u << 30)
 #define MPU_ON_OVER_DEFAULT_MAP 5u
+#define CODE_END 0x20000000u
 #define FIRST_IRQ_EXCEPTION 16u
 
 void mrpc_cortex_m_setup(void);
@@ -50,19 +52,33 @@ static void set_region(uint32_t number, uint32_t base, uint32_t extent)
 }
 
 /* Make the code half-gigabyte read-only, which also catches the stack as it leaves RAM at
- * 0x20000000, and forbid its first kilobyte. Vector fetches do not go through the MPU. */
+ * 0x20000000, and forbid its first kilobyte. Vector fetches do not go through the MPU. Banks of RAM
+ * in there stay writable, and so does whatever lies between them. */
 static void protect_memory(void)
 {
-    if ((MPU_TYPE & 0xff00u) == 0 || (uintptr_t)mrpc_ram_start < 0x20000000u) {
+    if ((MPU_TYPE & 0xff00u) == 0 || (uintptr_t)mrpc_ram_start < CODE_END) {
         return;
     }
+    mrpc_extent banks = mrpc_banks_within((mrpc_extent){0, CODE_END});
 #if __ARM_ARCH >= 8
-    MPU_MAIR0 = 0xaau;                       /* normal memory, write-through */
-    set_region(0, 3u << 1, 0x1fffffe0u | 1); /* read-only; the last 32 bytes, enabled */
-    set_region(1, 3u << 1, 0x000003e0u | 1); /* where two regions overlap, all access faults */
+    /* A limit names a region's last 32 bytes. Where two regions overlap, all access faults. */
+    const uint32_t read_only = 3u << 1, enabled = 1;
+    uint32_t below = banks.start & ~31u, above = (banks.end + 31) & ~31u;
+    MPU_MAIR0 = 0xaau; /* normal memory, write-through */
+    set_region(0, read_only, (below - 32) | (below != 0));
+    set_region(1, read_only, (1024 - 32) | enabled);
+    set_region(2, above | read_only, (CODE_END - 32) | (above != CODE_END));
 #else
-    set_region(0, 0, 6u << 24 | 1u << 17 | 28u << 1 | 1); /* read-only, write-through, 2^29 B */
-    set_region(1, 0, 1u << 28 | 9u << 1 | 1);             /* no access, 2^10 B */
+    /* A region is an aligned block of 2^bits bytes. Where two overlap, the later one counts. */
+    uint32_t bits = 5;
+    while (banks.start != CODE_END && banks.start >> bits != (banks.end - 1) >> bits) {
+        bits++;
+    }
+    const uint32_t write_through = 1u << 17, read_only = 6u << 24, writable = 3u << 24;
+    set_region(0, 0, read_only | write_through | 28u << 1 | 1);
+    set_region(1, banks.start >> bits << bits,
+               writable | write_through | (bits - 1) << 1 | (banks.start != CODE_END));
+    set_region(2, 0, 1u << 28 | 9u << 1 | 1); /* no access, 2^10 B */
 #endif
     MPU_CTRL = MPU_ON_OVER_DEFAULT_MAP;
 }

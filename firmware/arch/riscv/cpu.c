@@ -1,4 +1,5 @@
 /* Interrupts, faults and sleep on RISC-V. */
+#include "banks.h"
 #include "recovery.h"
 #include "riscv.h"
 
@@ -12,6 +13,8 @@
 #define PLIC_CLAIM MRPC_REGISTER(0x0c200004u)
 
 #define MSTATUS_MIE (1u << 3)
+#define PMP_FORBIDDEN_BLOCK 0x98u /* locked, a power of two */
+#define PMP_READ_ONLY_RANGE 0x8du /* locked, up from the entry before, read and execute */
 #define MIE_TIMER (1u << 7)
 #define MIE_EXTERNAL (1u << 11)
 #define TIMER_INTERRUPT 0x80000007u
@@ -21,13 +24,35 @@
 #define CSR_READ(name, value) __asm__ volatile(WITH_CSRS("csrr %0, " #name) : "=r"(value))
 #define CSR_SET(name, bits) \
     __asm__ volatile(WITH_CSRS("csrs " #name ", %0") : : "r"(bits) : "memory")
+#define CSR_WRITE(name, value) \
+    __asm__ volatile(WITH_CSRS("csrw " #name ", %0") : : "r"(value) : "memory")
 #define CSR_CLEAR(name, bits) \
     __asm__ volatile(WITH_CSRS("csrc " #name ", %0") : : "r"(bits) : "memory")
 
+void mrpc_riscv_protect_memory(void);
 void mrpc_riscv_trap(uintptr_t sp, uintptr_t ra);
 
 static void (*attached)(void);
 static volatile bool in_handler, stop_wanted, timer_expired;
+
+/* Runs before data is set up. Only locked entries bind machine mode. Entry 0 forbids the first 256
+ * bytes, and no more, since SiFive's debug module lies just above. Entries 2 and 4 make all from
+ * the start of flash to the start of RAM read-only, which also catches the stack, bar any banks of
+ * RAM. */
+void mrpc_riscv_protect_memory(void)
+{
+    mrpc_extent whole = {(uintptr_t)mrpc_flash_start, (uintptr_t)mrpc_ram_start};
+    mrpc_extent banks = mrpc_banks_within(whole);
+    CSR_WRITE(pmpaddr0, 256 / 8 - 1);
+    CSR_WRITE(pmpaddr1, whole.start >> 2);
+    CSR_WRITE(pmpaddr2, banks.start >> 2);
+    if (banks.end != whole.end) {
+        CSR_WRITE(pmpaddr3, (banks.end + 3) >> 2);
+        CSR_WRITE(pmpaddr4, whole.end >> 2);
+        CSR_WRITE(pmpcfg1, PMP_READ_ONLY_RANGE);
+    }
+    CSR_WRITE(pmpcfg0, PMP_FORBIDDEN_BLOCK | PMP_READ_ONLY_RANGE << 16);
+}
 
 void mrpc_riscv_attach(unsigned source, void (*handler)(void))
 {

@@ -1,11 +1,6 @@
 /* Start-up and the trap entry. Assemblers since 2022 want the CSR instructions asked for. */
     .option arch, +zicsr
 
-#define PMP_LOCKED 0x80
-#define PMP_NAPOT 0x18
-#define PMP_TOR 0x08
-#define PMP_READ_EXECUTE 0x05
-
     .section .vectors, "ax"
     .globl mrpc_start
 mrpc_start:
@@ -15,20 +10,7 @@ mrpc_start:
     csrw mtvec, t0
     la sp, mrpc_stack_end
     la tp, mrpc_thread_start
-
-    /* Only locked entries bind machine mode. Entry 0 forbids the first 256 bytes, and no more,
-     * since SiFive's debug module lies just above. Entry 2 makes all from the start of flash to the
-     * start of RAM read-only, which also catches the stack. */
-    li t0, (256 / 8 - 1)
-    csrw pmpaddr0, t0
-    la t0, mrpc_flash_start
-    srli t0, t0, 2
-    csrw pmpaddr1, t0
-    la t0, mrpc_ram_start
-    srli t0, t0, 2
-    csrw pmpaddr2, t0
-    li t0, (PMP_LOCKED | PMP_NAPOT) | (PMP_LOCKED | PMP_TOR | PMP_READ_EXECUTE) << 16
-    csrw pmpcfg0, t0
+    call mrpc_riscv_protect_memory
     tail mrpc_mcu_start
 
 .macro each_saved instruction
