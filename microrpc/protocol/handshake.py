@@ -8,6 +8,7 @@ from microrpc.protocol import messages as m
 from microrpc.protocol.description import MAX_DESCRIPTION_SIZE
 from microrpc.protocol.events import Event, Failed, Printed
 from microrpc.protocol.framing import TEXT, Deframer, Frame, encode
+from microrpc.protocol.watchdog import OTHER_READER
 
 PORT_IN_USE = b"Port already in use"
 """What ser2net, and our emulator's server, say to a second client before they hang up."""
@@ -97,7 +98,7 @@ class Handshake:
             finding = f"{self._show_heard()} Check the baud rate, and"
         return ConnectError(
             f"no microrpc firmware answered in {self._timeout:g} s. {finding} that the board is"
-            " flashed (microrpc flash BOARD)."
+            f" flashed (microrpc flash BOARD). {OTHER_READER}"
         )
 
     def _show_heard(self) -> str:

@@ -6,6 +6,8 @@ from microrpc.errors import CallTimeout, Disconnected, MicroRPCError
 from microrpc.protocol.job import Call
 from microrpc.protocol.messages import FEATURE_BUSY, FEATURE_STOP
 
+OTHER_READER = "Another program that reads the port, such as a terminal, would also cause this."
+
 _STOP_SECONDS = 1.0  # an overdue function that is silent for this long has masked interrupts
 
 
@@ -134,15 +136,16 @@ class Watchdog:
         return error
 
     def _disconnected(self) -> Disconnected:
+        other_reader = "" if self._lossless else f" {OTHER_READER}"
         if self.answered_at > self._deadline - self._timeout / 2 and not self._excused:
             return Disconnected(
                 f"the device answers, but no data got through in {self._timeout:g} s. The line is"
-                " too noisy: check the cable, or lower the baud rate."
+                f" too noisy: check the cable, or lower the baud rate.{other_reader}"
             )
         masked = " A function that masks interrupts for that long looks the same."
         return Disconnected(
             f"no answer in {self._timeout:g} s. Check the cable and the board's power, or raise"
-            f" `timeout`.{masked if self.call else ''}"
+            f" `timeout`.{other_reader}{masked if self.call else ''}"
         )
 
     def _call_timeout(self) -> CallTimeout:

@@ -6,6 +6,7 @@ import os
 import sys
 import time
 import warnings
+from functools import partial
 
 import serial
 
@@ -48,7 +49,7 @@ class SerialTransport(Transport):
             port.rts = rts
         try:
             if self._local:
-                port.open()
+                _open_local(port, dtr is None and rts is None)
             else:
                 _open_rfc2217(port)
         except Exception as error:  # termios.error and ValueError too, depending on the step
@@ -58,7 +59,9 @@ class SerialTransport(Transport):
             # Without it an FTDI adapter holds bytes for 16 ms. Most other ports refuse it.
             with contextlib.suppress(ValueError, NotImplementedError):
                 port.set_low_latency_mode(True)
-            self._stream = Stream.on_descriptors(port.fileno(), port.fileno(), self._note_gone)
+            fd = port.fileno()  # which pyserial has made non-blocking
+            receive, send = partial(_read_terminal, fd), partial(os.write, fd)
+            self._stream = Stream(fd, fd, receive, send, self._note_gone)
 
     def _note_gone(self) -> str:
         self.vanished = self._local
@@ -118,6 +121,28 @@ class SerialTransport(Transport):
 
 def port_names() -> list[str]:
     return sorted(printable(port.device) for port in serial_ports())
+
+
+def _open_local(port: serial.Serial, lines_are_default: bool) -> None:
+    """Some drivers refuse DTR and RTS, with errors that pyserial does not forgive."""
+    try:
+        port.open()
+    except OSError as error:
+        if isinstance(error, serial.SerialException):  # so not from setting the lines
+            raise
+        if not lines_are_default:
+            raise ValueError(f"it refuses DTR or RTS ({error}). Leave out dtr and rts.") from error
+        # pyserial leaves alone the lines that flow control has. It has no other way to.
+        port.dsrdtr = port.rtscts = True
+        port.open()
+        port.rtscts = False
+
+
+def _read_terminal(fd: int, size: int) -> bytes:
+    """Nothing, from a port that has not hung up, means that another reader took the bytes."""
+    if not (data := os.read(fd, size)) and os.isatty(fd):
+        raise BlockingIOError
+    return data
 
 
 def _open_rfc2217(port: serial.Serial) -> None:

@@ -1,11 +1,13 @@
 import contextlib
 import dataclasses
 import errno
+import fcntl
 import grp
 import os
 import select
 import socket
 import subprocess
+import termios
 import threading
 import types
 
@@ -62,6 +64,42 @@ def test_rfc2217_with_the_baud_rate_and_the_lines_set():
 def test_a_serial_port_that_has_no_modem_lines_still_opens():
     with wired(dtr=False, rts=True) as (session, _):
         assert_works(session)
+
+
+@pytest.mark.parametrize("code", [errno.EPIPE, errno.EIO, errno.EPROTO])
+def test_a_port_whose_driver_refuses_the_lines_opens_unless_they_were_asked_for(code, monkeypatch):
+    ioctl = fcntl.ioctl
+
+    def driver(fd, request, *rest):
+        if request in (termios.TIOCMBIS, termios.TIOCMBIC):
+            raise OSError(code, os.strerror(code))
+        return ioctl(fd, request, *rest)
+
+    monkeypatch.setattr(fcntl, "ioctl", driver)
+    with wired() as (session, wire):
+        assert_works(session)
+        with open(wire.port, "rb", opener=lambda path, _: os.open(path, os.O_NOCTTY)) as port:
+            assert not termios.tcgetattr(port)[2] & termios.CRTSCTS
+        session.close()
+        with pytest.raises(microrpc.ConnectError, match="refuses DTR or RTS"):
+            microrpc.connect(wire.port, dtr=False)
+
+
+def test_a_session_outlives_another_reader_of_its_port(monkeypatch):
+    read = os.read
+
+    def after_the_other_reader(fd, size):
+        if os.isatty(fd):
+            read(fd, size)
+        return read(fd, size)
+
+    with wired(timeout=0.5) as (session, _):
+        tensor = session.array([1, 2, 3])
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "read", after_the_other_reader)
+            with pytest.raises(microrpc.Disconnected, match="Another program that reads the port"):
+                [tensor.numpy() for _ in range(1000)]
+        assert tensor.numpy().tolist() == [1, 2, 3]
 
 
 def test_a_port_where_nothing_listens_says_so():
