@@ -50,7 +50,7 @@ class Bundle:
         where = repr(path.name)
         try:
             with zipfile.ZipFile(path) as archive:
-                entries = {e.filename: e for e in archive.infolist() if not e.is_dir()}
+                entries = _entries_of(archive)
                 if MANIFEST not in entries:
                     raise ModelError(
                         f"{where} is not a .tflite file or an exported model: it is a ZIP file with"
@@ -84,6 +84,18 @@ class Bundle:
     def unpack(self) -> Path:
         """A folder in the cache that holds the files."""
         return store_files("models", self.files)
+
+
+def _entries_of(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
+    """By their paths from the manifest, which is in a folder if the archive was zipped again."""
+    entries = {e.filename.replace("\\", "/"): e for e in archive.infolist() if not e.is_dir()}
+    folders = [name.removesuffix(MANIFEST) for name in entries if name.endswith(f"/{MANIFEST}")]
+    if MANIFEST in entries or not folders:
+        return entries
+    top = min(folders, key=len)
+    if others := [folder for folder in folders if not folder.startswith(top)]:
+        raise ModelError(f"the archive has several models, in {top!r} and {others[0]!r}. Zip one.")
+    return {name.removeprefix(top): e for name, e in entries.items() if name.startswith(top)}
 
 
 def _read(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:

@@ -64,6 +64,22 @@ model.export(sys.argv[2])
     assert again.read_bytes() == path.read_bytes()
 
 
+@pytest.mark.parametrize(("folder", "slash"), [("rough/", "/"), ("a/my model/", "/"), ("w/", "\\")])
+def test_an_archive_that_was_zipped_again_in_its_folder_loads(
+    native, roughness, tmp_path, folder, slash
+):
+    roughness.export(path := tmp_path / "rough.zip")
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(again := tmp_path / "again.zip", "w") as new:
+        new.writestr(f"__MACOSX/{folder}._manifest.json", "junk")
+        for name in old.namelist():
+            new.writestr((folder + name).replace("/", slash), old.read(name))
+    assert_same(native.load_model(again)(SAMPLES), roughness(SAMPLES))
+    with zipfile.ZipFile(again, "a") as new:
+        new.writestr("another/manifest.json", "{}")
+    with pytest.raises(microrpc.ModelError, match="several models"):
+        native.load_model(again)
+
+
 def test_exported_models_compile_alone_and_link_together(native, roughness, saved, tmp_path):
     path, x = saved("kws")
     models = {"first": roughness, "second": roughness, "kws": native.load_model(path)}
