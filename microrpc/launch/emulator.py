@@ -140,21 +140,25 @@ class _Relay:
         self._client: socket.socket | None = None
 
     def run(self) -> None:
-        threading.Thread(target=self._serve_clients, daemon=True).start()
-        while True:
-            if (data := self._device.read(0.1)) and (client := self._client):
-                with contextlib.suppress(OSError):
-                    client.sendall(data)
-
-    def _serve_clients(self) -> None:
-        with contextlib.suppress(OSError, ValueError):  # `run` has ended, and closed our files
+        stopping = threading.Event()
+        (serving := threading.Thread(target=self._serve, args=[stopping], daemon=True)).start()
+        try:
             while True:
-                ready = select.select([self._listener, *filter(None, [self._client])], [], [])[0]
-                # The client goes first: one that has just hung up must not turn the next away.
-                if self._client and self._client in ready:
-                    self._client_to_device(self._client)
-                else:
-                    self._accept()
+                if (data := self._device.read(0.1)) and (client := self._client):
+                    with contextlib.suppress(OSError):
+                        client.sendall(data)
+        finally:
+            stopping.set()
+            serving.join(1)  # or it would keep the port from the next emulator
+
+    def _serve(self, stopping: threading.Event) -> None:
+        while not stopping.is_set():
+            ready = select.select([self._listener, *filter(None, [self._client])], [], [], 0.1)[0]
+            # The client goes first: one that has just hung up must not turn the next away.
+            if self._client and self._client in ready:
+                self._client_to_device(self._client)
+            elif ready:
+                self._accept()
 
     def _accept(self) -> None:
         with contextlib.suppress(OSError):
