@@ -2,7 +2,9 @@
 
 import functools
 import json
+import os
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import click
@@ -41,6 +43,24 @@ def macros_of(definitions: Iterable[str]) -> dict[str, str | None]:
     """From NAME or NAME=VALUE."""
     parts = (definition.partition("=") for definition in definitions)
     return {name: value if equals else None for name, equals, value in parts}
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
+    """Refuse to write over a file that the command reads, or to write one file twice."""
+    taken = {_identity(path): f"the input {str(path)!r}" for path in inputs if path}
+    for path in filter(None, outputs):
+        if (other := taken.get(_identity(path))) and not path.is_char_device():
+            raise click.UsageError(f"writing {str(path)!r} would destroy {other}.")
+        taken[_identity(path)] = f"the output {str(path)!r}"
+
+
+def _identity(path: str | Path) -> object:
+    """The same for every spelling of one file, through links of both kinds."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return os.path.normcase(os.path.realpath(path))
+    return status.st_dev, status.st_ino
 
 
 def note(line: str) -> None:

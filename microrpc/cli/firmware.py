@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from microrpc.boards import find_board
-from microrpc.cli.common import Command, json_option, macros_of, note, print_json
+from microrpc.cli.common import Command, check_outputs, json_option, macros_of, note, print_json
 from microrpc.firmware import build as build_firmware
 from microrpc.launch import emulator
 from microrpc.toolchain.stock import Firmware, read_footprint
@@ -67,6 +67,9 @@ def deliver(
     """Copy the firmware's files to `output`, report on it, and return the same facts for JSON."""
     files = {path.suffix[1:]: path for path in (firmware.hex, firmware.bin, firmware.elf) if path}
     if output:
+        given = click.get_current_context().params
+        inputs = [*files.values(), given["model"], *given["sources"], *given["cflags"]]
+        check_outputs([output / path.name for path in files.values()], inputs)
         output.mkdir(parents=True, exist_ok=True)
         for kind, path in files.items():
             files[kind] = output / path.name

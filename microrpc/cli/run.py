@@ -6,7 +6,14 @@ from pathlib import Path
 import click
 import numpy as np
 
-from microrpc.cli.common import baudrate_option, json_option, note, print_json, timeout_option
+from microrpc.cli.common import (
+    baudrate_option,
+    check_outputs,
+    json_option,
+    note,
+    print_json,
+    timeout_option,
+)
 from microrpc.cli.values import UNREADABLE, for_json, load_array
 from microrpc.dtypes import Array
 from microrpc.model.tensor_info import TensorInfo
@@ -69,6 +76,7 @@ def run(
     With no MODEL, it runs the one in the board's flash. With no --input, each input stands for
     zero: it is filled with its zero point.
     """
+    check_outputs([*outputs, csv, chrome_trace, export], [model, *inputs])
     arrays = [_read(path) for path in inputs]
     with connect(
         board, baudrate=baudrate, timeout=timeout, call_timeout=call_timeout, on_log=note

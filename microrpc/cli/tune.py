@@ -26,10 +26,17 @@ from microrpc.tuning.trial import Trial
 
 _DECIMAL = r"0|-?[1-9]\d{0,30}"
 _LONGEST_REASON = 200
+_NEGATIVE = re.compile(r"-(0[xb]\w+|inf|infinity)", re.IGNORECASE)
 
 
-# Unknown options are let through, since a negative number looks like one.
-@click.command(context_settings={"ignore_unknown_options": True})
+class _TakesNegativeNumbers(click.Command):
+    """Click would find the options -D in -0x1D5 and -I in -Inf. A space before them stops that."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, [f" {a}" if _NEGATIVE.fullmatch(a) else a for a in args])
+
+
+@click.command(cls=_TakesNegativeNumbers, context_settings={"ignore_unknown_options": True})
 @click.argument("source")
 @click.argument("function")
 @click.argument("arguments", nargs=-1)
@@ -160,7 +167,7 @@ def _macro_values(text: str) -> Sequence[MacroValue]:
 
 def _value(text: str) -> object:
     try:
-        return read_value(text)
+        return read_value(text.strip())
     except UNREADABLE:
         refuse_option(text)
         raise click.UsageError(

@@ -159,6 +159,16 @@ def test_a_function_that_takes_a_stock_name_is_a_build_error(project):
         build("native", project)
 
 
+def test_a_cache_that_a_power_cut_emptied_is_built_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("MICRORPC_CACHE", str(tmp_path / "cache"))
+    (source := tmp_path / "a.c").write_text("int f(int a) { return a + 1; }")
+    for _ in range(2):
+        with microrpc.connect("native") as session:
+            assert session.load_module(source).f(1) == 2
+        for path in filter(os.path.isfile, (tmp_path / "cache").rglob("*")):
+            path.write_bytes(b"")
+
+
 def test_the_headers_and_the_table_compile_as_cpp(project):
     flags = ["-Wall", "-Wextra", "-Werror", f"-I{ROOT / 'firmware/include'}"]
     zig = compilers.compiler_for("x86:pentium4").command

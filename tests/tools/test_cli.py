@@ -131,6 +131,28 @@ def test_run_profiles_a_quantized_model():
     assert "CONV_2D" in said
 
 
+@pytest.mark.parametrize("option", ["--export", "--output", "--csv", "--chrome-trace"])
+def test_no_command_writes_over_an_input_under_any_spelling(option, tmp_path):
+    model = shutil.copy(ROOT / "examples/model/stripes.tflite", tmp_path / "m.tflite")
+    np.save(x := tmp_path / "x.npy", np.zeros((1, 8, 8, 1), "int8"))
+    (tmp_path / "soft").symlink_to(model)
+    (tmp_path / "hard").hardlink_to(x)
+    before = model.read_bytes(), x.read_bytes()
+    command = ["run", str(model), "--board=native", f"--input={x}", option]
+    for spelling in (model, tmp_path / "soft", tmp_path / "hard", f"{tmp_path}/./x.npy"):
+        result = CliRunner().invoke(command_group, [*command, str(spelling)])
+        assert "would destroy the input" in result.output
+    assert (model.read_bytes(), x.read_bytes()) == before
+
+
+def test_outputs_destroy_neither_each_other_nor_the_cached_firmware(tmp_path):
+    twice = ["--csv", tmp_path / "a", "--chrome-trace", tmp_path / ".." / tmp_path.name / "a"]
+    assert "destroy the output" in run("run", "examples/model/stripes.tflite", *twice, status=2)
+    elf = microrpc.build("native").elf
+    assert "destroy the input" in run("build", "native", "--output", elf.parent, status=2)
+    assert elf.exists()
+
+
 def test_doctor_names_what_is_missing(monkeypatch):
     assert {finding["status"] for finding in json.loads(run("doctor", "--json"))} <= {
         "ok",

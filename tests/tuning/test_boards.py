@@ -192,3 +192,11 @@ def test_ctrl_c_stops_a_hanging_variant_and_frees_its_board(monkeypatch):
                 tune(space={"HOW": ["HANG"]}, targets=ports(wires), call_timeout=3600)
         assert caught.value.trials == []
         assert tune(targets=ports(wires))[0].status == "ok"
+
+
+def test_a_source_that_is_saved_during_a_trial_ends_the_run_unrecorded(monkeypatch, tmp_path):
+    (source := tmp_path / "a.c").write_text("int f(void) { return K; }")
+    before_each_trial(monkeypatch, lambda *_: source.write_text("int f(void) { return -K; }"))
+    with pytest.raises(microrpc.BuildError, match="changed during the run") as caught:
+        microrpc.tune(source, "f", (), space={"K": [1]}, targets="native", records=tmp_path / "r")
+    assert caught.value.trials == lines(tmp_path / "r") == []

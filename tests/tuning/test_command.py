@@ -152,3 +152,12 @@ def test_a_run_that_is_cut_short_loses_nothing_and_repeats_nothing(how, tmp_path
 
 def sample_position(work):
     return [config["WORK"] for config in Space({"WORK": range(10_000)}, 200, 0)].index(work)
+
+
+def test_a_negative_number_is_never_taken_for_an_option(tmp_path):
+    (source := tmp_path / "a.c").write_text(
+        "int f(int a, int b, float c) { return c < 0 ? a + b : 0; }"
+    )
+    options = ["-s", "K=1", "-b", "native", "--expect", f"return={-0x1DA - 0x1B5}", "--json"]
+    said = run("tune", source, "f", "-0x1DA", "-0x1b5", "-Inf", *options)
+    assert json.loads(said)["trials"][0]["status"] == "ok"
