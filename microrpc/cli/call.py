@@ -2,6 +2,7 @@
 
 import cmath
 import os
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from microrpc.cli.common import json_option, macros_of, print_json, with_session
 from microrpc.cli.values import UNREADABLE, for_json, read_value, refuse_option
 from microrpc.dtypes import as_array
 from microrpc.program.function import Function, Parameter
+from microrpc.program.values import Struct
 from microrpc.session import Session
 from microrpc.timing import Timing
 
@@ -51,8 +53,9 @@ def call(
     A number is written as in Python: -3, 0x1f, 2.5e3. An enum may be named.
     A tensor or a pointer is a list such as [1,2,3], zeros such as int16[128],
     hex:00ff, or a .npy file, which is only read. A pointer may be null.
-    A struct is JSON, such as {"gain":2}.
-    Bytes are text, or hex:00ff. With --json they come back as hex digits.
+    A struct is JSON, such as {"gain":2}; one that C writes to is hex:0000.
+    Bytes and a char * are text, or hex:00ff; char[16] is room for text to be
+    written. With --json they come back as hex digits.
 
     \b
     microrpc call qemu_x86 saxpy 2 [1,2,3] [10,10,10]
@@ -72,22 +75,26 @@ def call(
     if timed:
         _print_timing(callee.time(*values, call_timeout=call_timeout), as_json)
         return
+    given = [value.tobytes() if isinstance(value, np.ndarray) else None for value in values]
     result = callee(*values, call_timeout=call_timeout)
-    outputs = {
-        parameter.name: value
-        for parameter, value in zip(parameters, values, strict=True)
-        if isinstance(value, np.ndarray) and parameter.writable
-    }
+    outputs: dict[str, Any] = {}
+    for parameter, value, before in zip(parameters, values, given, strict=True):
+        if isinstance(value, np.ndarray) and parameter.writable:
+            if parameter.kind != "text":
+                outputs[parameter.name] = value
+            elif value.tobytes() != before:
+                outputs[parameter.name] = value.tobytes().rstrip(b"\0")
 
     if as_json:
-        arrays = {name: for_json(array.tolist()) for name, array in outputs.items()}
-        print_json({"result": for_json(result), "outputs": arrays})
+        print_json({"result": for_json(result), "outputs": for_json(outputs)})
         return
     if result is not None:
-        click.echo(repr(result))
-    for name, array in outputs.items():
+        click.echo(repr(dict(iter(result)) if isinstance(result, Struct) else result))
+    for name, output in outputs.items():
         prefix = f"{name} = "
-        click.echo(prefix + np.array2string(array, separator=", ", prefix=prefix))
+        if isinstance(output, np.ndarray):
+            output = np.array2string(output, separator=", ", prefix=prefix)
+        click.echo(f"{prefix}{output}")
 
 
 def _find(
@@ -116,7 +123,11 @@ def _parse(parameter: Parameter, text: str) -> object:
     what, dtype = f"the {parameter.type} {parameter.name!r}", parameter.dtype
     try:
         if parameter.kind in ("bytes", "text"):
-            return bytes.fromhex(text[4:]) if text.startswith("hex:") else os.fsencode(text)
+            data = bytes.fromhex(text[4:]) if text.startswith("hex:") else os.fsencode(text)
+            if not parameter.writable:
+                return data
+            room = re.fullmatch(r"char\[(\d{1,9})\]", text)
+            return np.frombuffer(bytearray(int(room[1]) if room else data + b"\0"), np.uint8)
         if parameter.kind not in ("number", "enum") or dtype is None:
             return _parse_data(parameter, text)
         if dtype.kind in "fc":
@@ -138,6 +149,10 @@ def _parse_data(parameter: Parameter, text: str) -> object:
     if isinstance(value, bytearray):
         return np.frombuffer(value, np.uint8 if dtype is None else dtype)
     numbers = parameter.kind == "array" and not (dtype is not None and dtype.names)
-    if numbers and not isinstance(value, np.ndarray | dict | None):
+    if (
+        numbers
+        and not parameter.type.endswith("**")
+        and not isinstance(value, np.ndarray | dict | None)
+    ):
         return as_array(value, dtype, f"argument {parameter.name!r}")
     return value

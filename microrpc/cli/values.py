@@ -28,8 +28,14 @@ def read_value(text: str) -> object:
     if re.fullmatch(r"[-+]?(0[xob]\w+|\d+)", text, re.IGNORECASE):
         return int(text, 0)
     if re.fullmatch(r"[-+]?(inf|nan|[\d.][\d.e+-]*)", text, re.IGNORECASE):
-        return float(text)
-    return json.loads(text)
+        return _finite(text)
+    return json.loads(text, parse_float=_finite)
+
+
+def _finite(text: str) -> float:
+    if math.isinf(number := float(text)) and "inf" not in text.lower():
+        raise OverflowError(f"{text[:80]} is too large for a float")
+    return number
 
 
 def load_array(path: str) -> Array:
@@ -44,7 +50,9 @@ def refuse_option(text: str) -> None:
 
 
 def for_json(value: object) -> object:
-    if isinstance(value, list):
+    if isinstance(value, np.ndarray):
+        return for_json(value.tolist())
+    if isinstance(value, list | tuple):
         return [for_json(item) for item in value]
     if isinstance(value, complex):
         return for_json([value.real, value.imag])

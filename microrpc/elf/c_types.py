@@ -98,7 +98,8 @@ class CType:
         if self.kind == "pointer":
             return f"{'const ' * self.to_const}{self.element} *".replace("* *", "**")
         if self.kind == "array":
-            return f"{self.element}[{self.length or ''}]"
+            inner = str(self.element).removeprefix(name := str(self.innermost))
+            return f"{name}[{self.length or ''}]{inner}"
         return self.name or self.kind
 
 

@@ -13,7 +13,15 @@ from elftools.dwarf.die import DIE
 from elftools.dwarf.dwarfinfo import DWARFInfo
 
 from microrpc.elf.c_types import CType, Declared, Prototype
-from microrpc.elf.dwarf_types import TAGGED, TypeReader, attribute, bare, follow, name_of
+from microrpc.elf.dwarf_types import (
+    TAGGED,
+    TypeReader,
+    attribute,
+    bare,
+    children_of,
+    follow,
+    name_of,
+)
 from microrpc.text import printable
 
 _ASSEMBLY = 0x8001  # DW_LANG_Mips_Assembler, which assemblers write for any CPU
@@ -135,7 +143,7 @@ class DebugInfo:
     def _index(self, unit: CompileUnit) -> dict[str, list[_Named]]:
         top, found = unit.get_top_DIE(), defaultdict(list)
         language = attribute(top, "language")
-        for die in top.iter_children() if language != _ASSEMBLY else ():
+        for die in children_of(top) if language != _ASSEMBLY else ():
             declaration = follow(die, "specification") or die
             unnamed = f"enum {die.offset}" if die.tag == "DW_TAG_enumeration_type" else ""
             if name := name_of(declaration) or unnamed:

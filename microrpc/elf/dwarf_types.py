@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from collections.abc import Iterator
 from typing import Any
 
 from elftools.dwarf.die import DIE
@@ -36,8 +37,18 @@ def name_of(die: DIE) -> str:
 
 
 def follow(die: DIE | None, name: str = "type") -> DIE | None:
-    attribute = f"DW_AT_{name}"
-    return die.get_DIE_from_attribute(attribute) if die and attribute in die.attributes else None
+    link = die.attributes.get(f"DW_AT_{name}") if die else None
+    if link and link.form == "DW_FORM_ref_sig8":
+        raise ValueError("it has type units. Build it without -fdebug-types-section")
+    return die.get_DIE_from_attribute(link.name) if die and link else None
+
+
+def children_of(die: DIE) -> Iterator[DIE]:
+    """pyelftools would follow a damaged link to a sibling round and round."""
+    for child in die.iter_children():
+        if (after := follow(child, "sibling")) and after.offset <= child.offset:
+            raise ValueError("an entry's sibling lies before it")
+        yield child
 
 
 class TypeReader:
@@ -59,7 +70,7 @@ class TypeReader:
         return ctype
 
     def prototype(self, name: str, declaration: DIE, definition: DIE, cpp: bool) -> Prototype:
-        children = list(definition.iter_children())
+        children = list(children_of(definition))
         listed = [child for child in children if child.tag == "DW_TAG_formal_parameter"]
         named = ((name_of(die) or f"arg{index}", die) for index, die in enumerate(listed))
         parameters = [self.declared(name, follow(die)) for name, die in named]
@@ -75,7 +86,7 @@ class TypeReader:
         return Declared(name, self.read(die), _spell(die), _is_const(die))
 
     def _type(self, die: DIE | None) -> CType:
-        if die is None:
+        if (die := follow(die, "signature") or die) is None:
             return VOID
         if die.offset in self._types:
             return self._types[die.offset]
@@ -97,7 +108,7 @@ class TypeReader:
             self._pointers.append((ctype, follow(die)))
         elif die.tag == "DW_TAG_subroutine_type":
             ctype.kind = "function"
-        elif die.tag == "DW_TAG_array_type" and "DW_AT_GNU_vector" not in die.attributes:
+        elif die.tag == "DW_TAG_array_type":
             self._read_array(ctype, die)
         elif die.tag in TAGGED:
             ctype.kind, ctype.alignment = TAGGED[die.tag], attribute(die, "alignment", 0)
@@ -106,16 +117,17 @@ class TypeReader:
 
     def _read_array(self, ctype: CType, die: DIE) -> None:
         element = self._type(follow(die))
-        for length in reversed([_length_of(bound) for bound in die.iter_children()] or [0]):
+        for length in reversed([_length_of(bound) for bound in children_of(die)] or [0]):
             element = element.array(length if 0 < length < 1 << 31 else 0)
-        vars(ctype).update(vars(element))
+        vector = CType("other", "a vector", element.size)
+        vars(ctype).update(vars(vector if "DW_AT_GNU_vector" in die.attributes else element))
 
     def _read_enum(self, ctype: CType, die: DIE) -> None:
-        ctype.values = {name_of(c): attribute(c, "const_value", 0) for c in die.iter_children()}
+        ctype.values = {name_of(c): attribute(c, "const_value", 0) for c in children_of(die)}
         ctype.signed = self._type(follow(die)).signed or any(v < 0 for v in ctype.values.values())
 
     def _read_fields(self, ctype: CType, die: DIE) -> None:
-        for member in (child for child in die.iter_children() if child.tag in _MEMBERS):
+        for member in (child for child in children_of(die) if child.tag in _MEMBERS):
             if attribute(member, "external") or (start := _offset_of(member)) is None:
                 continue  # static, or a virtual base
             inner, bits = self._type(follow(member)), attribute(member, "bit_size", 0)

@@ -48,7 +48,7 @@ class ElfFile:
             return Abi.of(family.name) if family else None
         with parsing(self.path):
             sections = [s for s in self._elf.iter_sections() if isinstance(s, AttributesSection)]
-            parts = [p for s in sections for v in s.subsections for p in v.subsubsections]
+            parts = (next(next(s.iter_subsections()).iter_subsubsections()) for s in sections)
             tags = {item.tag: item.value for part in parts for item in part.iter_attributes()}
             return Abi(family, *family.identify(tags, self._elf["e_flags"]))
 

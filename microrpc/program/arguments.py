@@ -98,7 +98,7 @@ class Arguments:
         if found[1]:
             self.given.append(found[1])
         if isinstance(value, Value) and not ctype.to_const:
-            self.watches += Watch.of(value._ref)
+            self.watches += Watch.of(value._ref) + Watch.of(value._ref.cast_from)
         return self._remote.pack_addresses(found[0])
 
     def _check_tensor(self, ctype: CType, value: object, what: str, name: str) -> bytes | HostData:

@@ -99,7 +99,7 @@ class Batch:
     def _reads(self, only_guards: bool = False) -> list[Span]:
         spans = self._stage.reads(only_guards)
         if call := self._alone:
-            call.watches += Watch.of(self._returned) if self._returned else []
+            call.watches += Watch.of(self._returned)
             spans += [*call.in_place.reads, *(s for watch in call.watches for s in watch.reads())]
         return spans
 

@@ -173,7 +173,8 @@ def write_encoded(ref: Ref, data: HostData) -> None:
         raw, targets = stage.link(data)
         ref.remote.run(Job(stage.writes()), f"writing what {data.name} points to")
         ref.write(bytes(raw))
-        ref.owner.keep(ref.address, len(raw), targets)
+        if not ref.type.holds_numbers:  # which may be the bytes of a pointer, written back
+            ref.owner.keep(ref.address, len(raw), targets)
 
 
 def _overwrite(into: HostData, offset: int, raw: bytes | bytearray) -> None:

@@ -31,7 +31,7 @@ class Parameter(NamedTuple):
     type: str
     """As the signature spells it."""
     kind: str
-    """One of "number", "enum", "struct", "bytes", "text" for a `char *`, or else "array"."""
+    """One of "number", "enum", "struct", "bytes", "function", "text" (a `char *`) or "array"."""
     dtype: DType | None
     """Of the number, or of the array's elements. None where there is no single one."""
     writable: bool
@@ -197,6 +197,6 @@ def _describe(parameter: Declared) -> Parameter:
     element, dtype = (ctype.target or ctype).innermost, None
     with contextlib.suppress(TypeError, ValueError):
         dtype = None if element.kind == "pointer" else dtype_of(element)
-    pointed = "text" if element.is_char else "array"
+    pointed = "text" if element.is_char else "function" if element.kind == "function" else "array"
     kind = pointed if ctype.target else _KINDS.get(ctype.kind, "number")
-    return Parameter(name, spelling, kind, dtype, bool(ctype.target) and not ctype.to_const)
+    return Parameter(name, spelling, kind, dtype, kind in ("array", "text") and not ctype.to_const)

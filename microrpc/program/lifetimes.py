@@ -34,9 +34,9 @@ class Watch:
         self._fetched = False
 
     @classmethod
-    def of(cls, ref: Ref) -> "list[Watch]":
+    def of(cls, ref: Ref | None) -> "list[Watch]":
         """One, or none for a value that has no pointers."""
-        return [cls(ref, pointers)] if (pointers := list(pointers_in(ref.type))) else []
+        return [cls(ref, pointers)] if ref and (pointers := list(pointers_in(ref.type))) else []
 
     def reads(self) -> list[Span]:
         """What fetches them along with the call, where that can be done."""

@@ -119,7 +119,7 @@ class Module:
             raise TypeError(f"cast needs the type of a pointer, such as '{ctype} *', not {type!r}")
         with remote.lock:
             self._home.check()
-            if isinstance(address, Tensor) or ref_of(address):
+            if (old := ref_of(address)) or isinstance(address, Tensor):
                 found = Encoder(remote).pointer(_VOID_POINTER, address, "the address", "")
                 assert isinstance(found, tuple)
                 at, owner = found
@@ -131,7 +131,7 @@ class Module:
             if not remote.capabilities.word_access and not ref.in_region(1):
                 problem = f"this firmware reads {at:#x} by bytes, which is wrong for a register"
                 raise RemoteError(f"{problem}. Flash the board again.")
-            return Pointer(ref)
+            return Pointer(ref._replace(cast_from=old and (old.cast_from or old)))
 
     def dtype(self, name: str, /) -> DType:
         """The NumPy dtype that has a C type's layout on this device."""

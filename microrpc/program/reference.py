@@ -24,6 +24,8 @@ class Ref(NamedTuple):
     """Whether it lies inside its owner, and so may not leave it."""
     const: bool = False
     bit_field: Field | None = None
+    cast_from: "Ref | None" = None
+    """C may cast it back, so the pointers in that are watched too."""
     fetched: tuple[int, bytes] = (0, b"")
     """An address and a copy of what lay there, which spares reads."""
 

@@ -14,12 +14,12 @@ _MOST_FETCHED = 256
 
 
 def show_value(ref: Ref) -> str:
-    return f"<{ref.type} at {ref.address:#x}{_contents(': ', _tokens(ref))}>"
+    return f"<{ref.type} at {ref.address:#x}{_contents(': ', _in_ram(ref))}>"
 
 
 def show_pointer(ref: Ref) -> str:
-    pointer = CType("pointer", target=ref.type)
-    return f"<{pointer} {ref.address:#x}{_contents(' -> ', _target(ref))}>"
+    pointer = CType("pointer", target=ref.type, to_const=ref.const)
+    return f"<{pointer} {ref.address:#x}{_contents(' -> ', _in_ram(ref, ref.type.is_char))}>"
 
 
 def _contents(separator: str, tokens: Iterator[str]) -> str:
@@ -36,10 +36,10 @@ def _contents(separator: str, tokens: Iterator[str]) -> str:
     return text and separator + text
 
 
-def _target(ref: Ref) -> Iterator[str]:
-    """Only in a region: reading a hardware register can change it."""
+def _in_ram(ref: Ref, as_text: bool = False) -> Iterator[str]:
+    """Nothing outside the regions, since reading a hardware register can change it."""
     if ref.in_region(ref.type.size) and ref.type.size:
-        yield from [_text(ref.read_text(_MOST_TEXT + 1))] if ref.type.is_char else _tokens(ref)
+        yield from [_text(ref.read_text(_MOST_FETCHED))] if as_text else _tokens(ref)
 
 
 def _tokens(ref: Ref) -> Iterator[str]:
@@ -52,8 +52,8 @@ def _tokens(ref: Ref) -> Iterator[str]:
             yield from _tokens(ref.member(field))
         yield "}"
     elif ctype.kind == "array" and ctype.element.is_char and ctype.length:
-        text = ref.read(min(ctype.length, _MOST_TEXT + 1)).rstrip(b"\0")
-        yield _text(decode_text(text))
+        text = decode_text(ref.read(min(ctype.length, _MOST_FETCHED)).rstrip(b"\0"))
+        yield _text(text, more=ctype.length > _MOST_FETCHED)
     elif ctype.kind == "array":
         shown, element = min(ctype.length, _MOST_ELEMENTS), ctype.element
         ref = ref.prefetched(min(shown * element.size, _MOST_FETCHED))
@@ -66,7 +66,7 @@ def _tokens(ref: Ref) -> Iterator[str]:
         address = ref.number()
         yield f"{address:#x}" if address else "NULL"
         if address and ctype.to_const and ctype.element.is_char:
-            yield _contents(" ", _target(pointee(ctype, ref.remote, address, [ref.owner])))
+            yield _contents(" ", _in_ram(pointee(ctype, ref.remote, address, [ref.owner]), True))
     elif ctype.kind == "enum":
         number = ref.number()
         names = [name for name, value in ctype.values.items() if value == number]
@@ -77,5 +77,5 @@ def _tokens(ref: Ref) -> Iterator[str]:
         yield str(dtype_of(ctype).type(ref.number()))  # so that a float has no spurious digits
 
 
-def _text(text: str) -> str:
-    return repr(text) if len(text) <= _MOST_TEXT else f"{text[:_MOST_TEXT]!r}..."
+def _text(text: str, more: bool = False) -> str:
+    return repr(text[:_MOST_TEXT]) + ("..." if more or len(text) > _MOST_TEXT else "")

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from microrpc.dtypes import Array
+from microrpc.errors import DeviceFault
 from microrpc.program.conversion import dtype_of
 from microrpc.program.encoding import store
 from microrpc.program.reference import Ref, Value, decode_text, pointee
@@ -218,15 +219,17 @@ def _copy(ref: Ref, as_text: bool) -> Any:
     ctype = ref.type
     if ctype.is_record:
         found: dict[str, Any] = {}
-        for field in ctype.fields:
+        for field in (field for field in ctype.fields if field.type.size):
             value = _copy(ref.member(field), as_text and ctype.kind != "union")
             found |= {field.name: value} if field.name else value if field.type.is_record else {}
         return found
-    if ctype.kind != "array":
-        return load(ref, as_text)
-    if ctype.length and ctype.holds_numbers:
-        return CArray(ref).tolist()
-    return [_copy(_part(ref, index), as_text) for index in range(ctype.length)]
+    if ctype.kind == "array":
+        items = (_copy(_part(ref, index), as_text) for index in range(ctype.length))
+        return CArray(ref).tolist() if ctype.holds_numbers else list(items)
+    try:
+        return ref.read(ctype.size) if ctype.kind == "other" else load(ref, as_text)
+    except DeviceFault:  # text at a bad address
+        return load(ref, as_text=False)
 
 
 def _part(array: Ref, key: SupportsIndex | slice) -> Ref:

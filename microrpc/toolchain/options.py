@@ -32,7 +32,7 @@ _GCC_FLAGS = ("-fno-ipa-icf", "-fno-crossjumping", "-fno-tree-tail-merge")
 _CLANG_FLAGS = ("-mllvm", "-enable-tail-merge=false", "-mllvm", "-simplifycfg-sink-common=false")
 _BLINDING_FLAG = re.compile(
     r"-flto.*|-fdebug-prefix-map=.*|-g(gdb)?[01]|-gsplit-dwarf|-gline-tables-only"
-    r"|-s|-Wl,(-s|-S|--strip-\w+)"
+    r"|-fdebug-types-section|-gz.*|-s|-Wl,(-s|-S|--strip-\w+)"
 )
 _ONE_THREAD = ("-D_Thread_local=", "-D__thread=")
 _CPP_FLAGS = ("-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics")

@@ -1,6 +1,7 @@
 """What a REPL shows of values, copies of structs, and pointers made by `cast`."""
 
 import pydoc
+import re
 
 import numpy as np
 import pytest
@@ -32,7 +33,19 @@ def test_a_repr_shows_the_values(load):
     assert repr(module.banner).endswith(r": 'hi \x1b[2J'>")
     box = load(SHAPES).new("box", level=-3, grid=[[1, 2, 3], [4, 5, 6]])
     assert all(part in repr(box) for part in ("corner={x=0, y=0.0}", "level=-3", "next=NULL"))
-    assert repr(box.grid).endswith(": [[1, 2, 3], [4, 5, 6]]>")
+    assert re.fullmatch(
+        r"<unsigned char\[2\]\[3\] at \w+: \[\[1, 2, 3\], \[4, 5, 6]]>", repr(box.grid)
+    )
+
+
+def test_a_repr_shows_text_as_it_is(load):
+    module = load(f"""
+        char gap[100] = {{'a', [70] = 'z'}}, far[300] = {{'a', [299] = 'z'}};
+        char stars[] = "a* *b", wide[] = "{"é" * 61}";
+    """)
+    assert repr(module.cast("char *", module.stars)).endswith(" -> 'a* *b'>")
+    assert all(repr(module[name]).endswith("'...>") for name in ("gap", "far"))
+    assert repr(module.wide).endswith(f"'{'é' * 60}'...>")
 
 
 def test_a_long_value_is_cut_short_and_only_that_much_is_read(load, mcu):
@@ -52,20 +65,21 @@ def test_a_repr_never_raises(write):
             module, tensor = session.load_module(source), session.zeros(1, "uint8")
             values = [module.left, module.left.value, module.find(), module.padded.padding]
             others = [module, module.find, tensor, session, *session.allocations]
-            assert "unreadable" in repr(module.cast("channel *", 16)[0])
+            assert "unreadable (IndexError)" in repr(module.cast("channel *", tensor))
             end(session)
             assert all(repr(value).endswith(", stale>") for value in values)
             assert all(repr(other).startswith("<") for other in others)
 
 
 def test_a_repr_does_not_read_through_a_pointer_that_may_be_a_register(load, mcu):
-    pointer = load(GLOBALS).cast("volatile uint32_t *", 0x40004000)
+    pointer = load(GLOBALS).cast("const channel *", 0x40004000)
     before = mcu.stats
-    assert repr(pointer) == "<uint32_t * 0x40004000>"
+    assert repr(pointer) == "<const channel * 0x40004000>"
+    assert repr(pointer[0]) == "<channel at 0x40004000>"
     assert mcu.stats == before
 
 
-def test_dict_copies_a_struct_in_a_form_that_goes_back_in(load):
+def test_dict_copies_a_structs_values(load):
     module = load(SHAPES + GLOBALS)
     expected = {"state": 1, "gain": np.float32(0.1), "label": "left", "on": True}
     assert dict(module.left) == dict(module.left.value) == dict(module.find()) == expected
@@ -80,12 +94,17 @@ def test_dict_copies_a_struct_in_a_form_that_goes_back_in(load):
     assert copied["corner"]["x"] == 1
 
 
-def test_dict_follows_no_pointer_of_a_union_and_a_field_named_keys_needs_iter(load):
+@pytest.mark.mcu(exclude="microbit_v1")  # which catches no null pointer
+def test_dict_copes_with_awkward_fields(load):
     module = load("""
         union { const char *text; uintptr_t number; } either = {.number = 1};
+        typedef short four __attribute__((vector_size(8)));
+        struct { const char *text; four four; int tail[]; } odd = {(const char *)8};
         struct { uint8_t keys[2]; } report = {{4, 5}};
     """)
     assert int(dict(module.either)["text"]) == 1
+    odd = dict(module.odd)
+    assert (int(odd.pop("text")), list(odd), len(odd["four"])) == (8, ["four"], 8)
     assert dict(iter(module.report)) == {"keys": [4, 5]}
 
 
@@ -168,6 +187,19 @@ def test_a_register_is_one_access_of_its_own_width(load):
     assert module.cast("uint32_t *", timer)[:3][2] == 0x12345678
     (halves := module.cast("halves *", reload)).high = 0xABCDE
     assert (halves.low, module.reloads(timer, halves)) == (0x678, 0xABCDE678)
+
+
+def test_a_struct_keeps_what_it_points_to_through_a_cast(load, mcu):
+    module = load("""
+        typedef struct { const int32_t *taps; } filter;
+        void init(void *f, const int32_t *taps) { ((filter *)f)->taps = taps; }
+        int tap(const filter *f) { return *f->taps; }
+    """)
+    state = module.new("filter")
+    module.init(module.cast("void *", raw := module.cast("uint8_t *", state)), [5])
+    raw[:4] = raw[:4]
+    litter = [mcu.array(np.int32([99])) for _ in range(4)]
+    assert (module.tap(state), len(litter)) == (5, 4)
 
 
 def test_c_named_cast_or_elf_keeps_its_attribute(load):

@@ -111,12 +111,29 @@ def test_call_loads_plain_c_from_a_source(tmp_path):
     code = ["--source", source, "--include", tmp_path, "--define", "BASE=2"]
     call = ["call", "native", "scale", "[1,-2]", 2, "DOWN", *code]
     result, array = run(*call).splitlines()
-    assert (result.partition(": ")[2], array) == ("{total=2, ends=[-3.0, 6.0]}>", "x = [-3.,  6.]")
+    assert (result, array) == ("{'total': 2, 'ends': [-3.0, 6.0]}", "x = [-3.,  6.]")
     assert json.loads(run(*call, "--json"))["result"] == {"total": 2, "ends": [-3, 6]}
     assert " ns a call" in run(*call, "--time")
     assert "cannot find 'unusd'" in run("call", "native", "unusd", *code, status=1)
     assert "is a variable" in run("call", "native", "counter", *code, status=2)
     assert "go with --source" in run("call", "native", "count", "--define", "A", status=2)
+
+
+def test_call_shows_the_text_and_the_structs_that_c_writes(tmp_path):
+    (source := tmp_path / "a.c").write_text(
+        """
+        typedef struct { float a[2]; } pair;
+        void fill(char *to, char *from, pair *p, const char *const *words)
+        {
+            to[0] = from[0], to[1] = words[1][0], p->a[1] = __builtin_nanf("");
+        }
+        """
+    )
+    call = ["call", "native", "fill", "char[9]", "x", "hex:" + "00" * 8, '["a","b"]']
+    call += ["--source", source]
+    assert run(*call).startswith("to = b'xb'\np = ")
+    assert json.loads(run(*call, "--json"))["outputs"] == {"to": "7862", "p": [[[0, "nan"]]]}
+    assert "too large" in run("call", "native", "saxpy", 1, "[1e999]", "[1]", status=1)
 
 
 def test_bench_measures_both_ways():

@@ -117,3 +117,20 @@ def test_any_damage_gives_an_answer_or_a_value_error(tmp_path):
         except ValueError:
             refused += 1
     assert refused
+
+
+def test_a_sibling_that_leads_back_and_type_units_are_refused(tmp_path):
+    for version in (4, 5):
+        elf = ElfFile(link(tmp_path, f"-gdwarf-{version}", "-fdebug-types-section"))
+        with pytest.raises(ValueError, match="type units"):
+            elf.debug.definition("drive")
+
+    with (path := link(tmp_path)).open("r+b") as file:
+        elf = ELFFile(file)
+        entries = next(elf.get_dwarf_info().iter_CUs()).iter_DIEs()
+        die = next(die for die in entries if "DW_AT_sibling" in die.attributes)
+        start = elf.get_section_by_name(".debug_info")["sh_offset"]
+        file.seek(start + die.attributes["DW_AT_sibling"].offset)
+        file.write(die.offset.to_bytes(4, "little"))
+    with pytest.raises(ValueError, match="sibling"):
+        ElfFile(path).debug.types()
