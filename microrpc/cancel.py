@@ -32,9 +32,8 @@ def cancel_on(event: threading.Event) -> Iterator[None]:
 def check_cancelled() -> bool:
     """Raise if the caller is cancelled. Otherwise, return whether it may yet be."""
     events = _events.get()
-    for event in events:
-        if event.is_set():
-            raise CancelledError("it was cancelled")
+    if events and any(event.is_set() for event in events):
+        raise CancelledError("it was cancelled")
     return bool(events)
 
 

@@ -16,7 +16,7 @@ from microrpc.device.device_types import CPU, device_name
 from microrpc.device.link import Link, Stats
 from microrpc.device.remote import Remote
 from microrpc.device.tensor import Device, ShapeLike, Tensor, new_tensor
-from microrpc.dtypes import Array, as_array, device_dtype
+from microrpc.dtypes import as_array, device_dtype
 from microrpc.errors import DeviceError, DeviceReset, FunctionNotFound, LinkError, RemoteError
 from microrpc.options import check_not_negative
 from microrpc.program import loader
@@ -44,7 +44,6 @@ class Session:
         if not isinstance(link, Link):
             raise TypeError("to open a session, call microrpc.connect(target)")
         self._remote = Remote(link)
-        self._devices: dict[tuple[int, int], Device] = {}  # so that tensors share one
         self._functions: Mapping[str, Function] = {}
         self._table: object = None
 
@@ -172,25 +171,15 @@ class Session:
     def array(self, data: ArrayLike, device: Device | None = None) -> Tensor:
         """Copy `data` to a new tensor, on `cpu(0)` unless told otherwise."""
         array = as_array(data, None, "array()")
-        return self._new_tensor(array.shape, array.dtype, device, array)
+        return new_tensor(self._remote, device, array.shape, device_dtype(array.dtype), array)
 
     def zeros(self, shape: ShapeLike, dtype: DTypeLike, device: Device | None = None) -> Tensor:
         """A new tensor, which the device fills with zeros itself."""
-        return self._new_tensor(shape, dtype, device, 0)
+        return new_tensor(self._remote, device, shape, device_dtype(dtype), 0)
 
     def empty(self, shape: ShapeLike, dtype: DTypeLike, device: Device | None = None) -> Tensor:
         """A new tensor that holds whatever its memory held. Nothing is sent."""
-        return self._new_tensor(shape, dtype, device, None)
-
-    def _new_tensor(
-        self, shape: ShapeLike, dtype: DTypeLike, device: Device | None, fill: Array | int | None
-    ) -> Tensor:
-        remote = self._remote
-        with remote.lock:
-            if device is None:
-                key = remote.default_device()
-                device = self._devices.setdefault(key, Device(remote, key))
-            return new_tensor(remote, device, shape, device_dtype(dtype), fill)
+        return new_tensor(self._remote, device, shape, device_dtype(dtype), None)
 
     def clear(self) -> None:
         """Free every tensor, module and model. Nothing is sent."""

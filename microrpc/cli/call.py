@@ -148,11 +148,8 @@ def _parse_data(parameter: Parameter, text: str) -> object:
     value, dtype = read_value(text), parameter.dtype
     if isinstance(value, bytearray):
         return np.frombuffer(value, np.uint8 if dtype is None else dtype)
-    numbers = parameter.kind == "array" and not (dtype is not None and dtype.names)
-    if (
-        numbers
-        and not parameter.type.endswith("**")
-        and not isinstance(value, np.ndarray | dict | None)
-    ):
+    plain = {"array": (int, float, list), "pointers": (int,)}.get(parameter.kind, ())
+    items = value if isinstance(value, list) else [value]
+    if plain and not (dtype and dtype.names) and all(isinstance(item, plain) for item in items):
         return as_array(value, dtype, f"argument {parameter.name!r}")
     return value

@@ -55,8 +55,7 @@ class Lifetime:
 
     def keep(self, address: int, size: int, targets: "dict[int, Lifetime]") -> None:
         """A value was written. `targets` has what its pointers lead to, by their offsets."""
-        if self.kept:
-            self.kept = {at: kept for at, kept in self.kept.items() if not 0 <= at - address < size}
+        self.kept = {at: kept for at, kept in self.kept.items() if not 0 <= at - address < size}
         self.kept |= {address + at: target for at, target in targets.items() if target is not self}
 
 

@@ -90,6 +90,4 @@ def _what(trap: Trap) -> str:
         return what
     if trap.cause == Cause.STACK_OVERFLOW:
         return f"{what} at address {trap.address:#x}"
-    if trap.address < _NULL_PAGE:
-        return f"{what} {trap.address:#x} (a null pointer)"
-    return f"{what} {trap.address:#x}"
+    return f"{what} {trap.address:#x}" + (" (a null pointer)" if trap.address < _NULL_PAGE else "")

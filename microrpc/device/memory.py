@@ -36,11 +36,9 @@ def read(remote: Remote, address: int, size: int, width: int = 1) -> bytes:
     entry = _service(remote, service, can.read_memory, doing)
     width = math.gcd(address, size, width, can.pointer_size or 1)
     for start, length in _pieces(size, remote.longest_bytes_result):
-        packed = remote.pack_addresses(address + start, length)
-        if can.word_access:
-            data[start : start + length] = entry.run([packed + bytes([width])], length)
-        else:
-            memoryview(data)[start : start + length] = entry.run([packed], None)
+        more, answer_size = (bytes([width]), length) if can.word_access else (b"", None)
+        packed = remote.pack_addresses(address + start, length) + more
+        memoryview(data)[start : start + length] = entry.run([packed], answer_size)
     return bytes(data)
 
 

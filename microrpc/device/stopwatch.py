@@ -48,10 +48,6 @@ class Sample(NamedTuple):
         stack_bytes = None if stack == _NO_STACK_FIGURE else stack
         return cls(ticks, gross, _UNITS[unit], tick_rate, interrupts, stack_bytes)
 
-    @property
-    def disturbed(self) -> bool:
-        return self.interrupts * _TICKS_AN_INTERRUPT > self.gross_ticks * _LARGEST_DISTURBANCE
-
 
 Measure = Callable[[int, bool], Sample]
 """Make this many calls, and say whether to watch the stack."""
@@ -88,7 +84,9 @@ class Schedule(NamedTuple):
 
 def _undisturbed(measure: Measure, number: int) -> Sample:
     """A short run that a ping happened to hit is taken again."""
-    taken = [measure(number, False)]
-    while taken[-1].disturbed and len(taken) <= _MOST_RETAKES:
-        taken.append(measure(number, False))
+    taken = []
+    for _ in range(1 + _MOST_RETAKES):
+        taken.append(last := measure(number, False))
+        if last.interrupts * _TICKS_AN_INTERRUPT <= last.gross_ticks * _LARGEST_DISTURBANCE:
+            break
     return min(taken, key=lambda sample: sample.interrupts)

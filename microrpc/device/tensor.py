@@ -225,12 +225,12 @@ def locate_tensor(tensor: Tensor, remote: Remote, what: str) -> tuple[Allocation
 
 
 def new_tensor(
-    remote: Remote, device: Device, shape: ShapeLike, dtype: DType, fill: Array | int | None
+    remote: Remote, device: Device | None, shape: ShapeLike, dtype: DType, fill: Array | int | None
 ) -> Tensor:
     """`fill` is its data, or 0 for zeros, or None to leave what its memory held."""
-    if not isinstance(device, Device):
+    if not isinstance(device, Device | None):
         raise TypeError(f"device must be a Device, such as session.cpu(0), not {device!r:.60}")
-    if device._remote is not remote:
+    if device and device._remote is not remote:
         raise ValueError(f"{device} belongs to another session")
     try:
         lengths = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
@@ -239,7 +239,10 @@ def new_tensor(
     if any(length < 0 for length in lengths):
         raise ValueError(f"shape {lengths} has a negative length")
     size, holder = math.prod(lengths) * dtype.itemsize, f"tensor {describe(dtype, lengths)}"
-    tensor = Tensor(device, remote.allocator(device._key).allocate(size, holder), lengths, dtype)
+    with remote.lock:
+        device = device or Device(remote, remote.default_device())
+        room = remote.allocator(device._key).allocate(size, holder)
+    tensor = Tensor(device, room, lengths, dtype)
     try:
         if fill is not None:
             data = None if isinstance(fill, int) else raw_bytes(fill, dtype)

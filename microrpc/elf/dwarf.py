@@ -148,6 +148,5 @@ class DebugInfo:
             unnamed = f"enum {die.offset}" if die.tag == "DW_TAG_enumeration_type" else ""
             if name := name_of(declaration) or unnamed:
                 found[name].append(_Named(language in _CPP, die, declaration))
-            if die.tag == "DW_TAG_typedef" and (target := bare(die)) and target.tag in TAGGED:
-                self._reader.typedefs.setdefault(target.offset, name)
+            self._reader.note_typedef(die)
         return found

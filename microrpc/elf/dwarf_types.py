@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 from elftools.dwarf.die import DIE
@@ -12,6 +12,7 @@ from microrpc.elf.c_types import VOID, CType, Declared, Field, Kind, Prototype
 from microrpc.text import printable
 
 _QUALIFIERS = {f"DW_TAG_{word}_type": word for word in ("const", "volatile", "restrict", "atomic")}
+_ALIASES = ("DW_TAG_typedef", *_QUALIFIERS)
 TAGGED: dict[str | int | None, Kind] = {
     "DW_TAG_structure_type": "struct",
     "DW_TAG_class_type": "struct",
@@ -55,11 +56,16 @@ class TypeReader:
     """Gives one `CType` for one entry, however often it is asked."""
 
     def __init__(self) -> None:
-        self.typedefs: dict[int, str] = {}
+        self._typedefs: dict[int, str] = {}
         """The name for a struct, union or enum that has no tag, by its entry's offset."""
         self._types: dict[int, CType] = {}
         self._pointers: deque[tuple[CType, DIE | None]] = deque()
         """Those whose targets are yet to be read. Recursion would not survive a long chain."""
+
+    def note_typedef(self, die: DIE) -> None:
+        """Only the innermost names a type: other files may not have the outer ones."""
+        if die.tag == "DW_TAG_typedef" and (target := bare(follow(die), _QUALIFIERS)):
+            self._typedefs.setdefault(target.offset, name_of(die))
 
     def read(self, die: DIE | None) -> CType:
         ctype = self._type(die)
@@ -90,12 +96,13 @@ class TypeReader:
             return VOID
         if die.offset in self._types:
             return self._types[die.offset]
-        if die.tag in _QUALIFIERS or die.tag == "DW_TAG_typedef":
+        if die.tag in _ALIASES:
+            self.note_typedef(die)
             inner = self._type(follow(die))
             inner.alignment = max(inner.alignment, attribute(die, "alignment", 0) * inner.is_record)
             return inner
 
-        name = name_of(die) or self.typedefs.get(die.offset, "")
+        name = name_of(die) or (self._typedefs.get(die.offset, "") if die.tag in TAGGED else "")
         ctype = self._types[die.offset] = CType("other", name, attribute(die, "byte_size", 0))
         if die.tag == "DW_TAG_base_type":
             kind = _ENCODINGS.get(attribute(die, "encoding"), "other")
@@ -158,14 +165,14 @@ def _offset_of(member: DIE) -> int | None:
     return steps[0].args[0] if [s.op_name for s in steps] == ["DW_OP_plus_uconst"] else None
 
 
-def bare(die: DIE | None) -> DIE | None:
-    while die and (die.tag in _QUALIFIERS or die.tag == "DW_TAG_typedef"):
+def bare(die: DIE | None, without: Container[object] = _ALIASES) -> DIE | None:
+    while die and die.tag in without:
         die = follow(die)
     return die
 
 
 def _is_const(die: DIE | None) -> bool:
-    while die and (die.tag in _QUALIFIERS or die.tag in ("DW_TAG_typedef", "DW_TAG_array_type")):
+    while die and die.tag in (*_ALIASES, "DW_TAG_array_type"):
         if die.tag == "DW_TAG_const_type":
             return True
         die = follow(die)

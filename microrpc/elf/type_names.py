@@ -9,7 +9,7 @@ from microrpc.text import suggest
 
 _LONGEST = 200
 _NOISE = re.compile(r"\b(volatile|restrict|struct|union|enum)\b")
-_FORM = re.compile(r"([\w ]+)((?:\*(?: ?const ?)?)*)(\(\*\))?((?:\[[1-9]\d{0,8}\])*)", re.ASCII)
+_FORM = re.compile(r"([\w ]+)((?:\*(?: ?const ?)?)*)(\(\*\))?((?:\[[1-9][0-9]{0,8}\])*)")
 
 
 def parse_type(text: str, named: Mapping[str, CType], sizes: Sizes, where: str) -> CType:

@@ -57,19 +57,15 @@ def last_words(board: str) -> str:
 
 def stop(board: str) -> bool:
     """End the board's emulator, and return whether there was one."""
-    with FileLock(_file(board, "control")):
-        return _stop(board)
-
-
-def _stop(board: str) -> bool:
-    if _has_ended(board, 0):
-        return False
-    pid = _record(board).get("pid", 0)
-    for name in ("SIGTERM", "SIGKILL") if pid > 0 else ():
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, getattr(signal, name, signal.SIGTERM))
-        if _has_ended(board, _STOP_SECONDS):
-            return True
+    with FileLock(_file(board, "control"), is_singleton=True):  # which `serve` may hold already
+        if _has_ended(board, 0):
+            return False
+        pid = _record(board).get("pid", 0)
+        for name in ("SIGTERM", "SIGKILL") if pid > 0 else ():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, getattr(signal, name, signal.SIGTERM))
+            if _has_ended(board, _STOP_SECONDS):
+                return True
     raise ConnectError(f"cannot stop the emulator of {board}. End its process yourself.")
 
 
@@ -105,8 +101,8 @@ def serve(
     """
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with contextlib.ExitStack() as stack:
-        with FileLock(_file(board, "control")):
-            _stop(board)
+        with FileLock(_file(board, "control"), is_singleton=True):
+            stop(board)
             stack.enter_context(FileLock(_file(board, "alive")))
             listener = stack.enter_context(_listen(port, _record(board).get("port", 0)))
             port = listener.getsockname()[1]

@@ -55,9 +55,9 @@ class Arguments:
         """The device memory among them."""
         self.watches: list[Watch] = []
         self.in_place = InPlace(0)
+        self.host_data: dict[object, HostData] = {}
         pairs = zip(prototype.parameters, values, strict=True)
         self._parts = [(p.type.kind, self._check(p, value)) for p, value in pairs]
-        self.host_data = list(self._encoder.host_data.values())
         self.known_size = sum(len(part) for _, part in self._parts if isinstance(part, bytes))
 
         lent = [(kind, part) for kind, part in self._parts if isinstance(part, HostData)]
@@ -84,7 +84,7 @@ class Arguments:
             if not (isinstance(value, Value) and ctype.matches(value._ref.type)):
                 data = self._encoder.encode(ctype, value, what)
                 data.name, data.alignment = name, ctype.alignment
-                return self._encoder.lend(data)
+                return self._lend(data)
             ctype = CType("pointer", target=ctype, to_const=True)
         elif ctype.kind != "pointer":
             return encode_number(ctype, value, what)
@@ -94,12 +94,21 @@ class Arguments:
             return self._remote.pack_addresses(value.address)
         found = self._encoder.pointer(ctype, value, what, name)
         if isinstance(found, HostData):
-            return found
+            return self._lend(found)
         if found[1]:
             self.given.append(found[1])
         if isinstance(value, Value) and not ctype.to_const:
             self.watches += Watch.of(value._ref) + Watch.of(value._ref.cast_from)
         return self._remote.pack_addresses(found[0])
+
+    def _lend(self, data: HostData) -> HostData:
+        """An array that is given twice is one copy, which is writable if either parameter is."""
+        known = self.host_data.setdefault(data.identity, data)
+        known.alignment = max(known.alignment, data.alignment)
+        if data.writable and (data.takes_changes or not known.writable):
+            known.name, known.array = data.name, data.array
+            known.writable, known.takes_changes = True, data.takes_changes
+        return known
 
     def _check_tensor(self, ctype: CType, value: object, what: str, name: str) -> bytes | HostData:
         if isinstance(value, Tensor):
@@ -109,7 +118,7 @@ class Arguments:
             return _pack_tensor(allocation, address - allocation.address, value.shape, value.dtype)
         array, dtype = tensor_array(ctype, value, what)
         is_output = not ctype.to_const
-        return self._encoder.lend(HostData(name, array, dtype, 0, is_output, is_output))
+        return self._lend(HostData(name, array, dtype, 0, is_output, is_output))
 
     def pack(self, stage: Stage, call: int) -> bytes:
         """Put its host data on the stage, as that of the batch's call number `call`."""

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from microrpc.device.allocator import Lifetime
 from microrpc.device.entry import Entry
 from microrpc.device.stopwatch import Sample, Schedule
 from microrpc.elf.c_types import CType
 from microrpc.errors import DeviceError, OutOfMemory
 from microrpc.program.arguments import Arguments
 from microrpc.program.conversion import dtype_of
-from microrpc.program.lifetimes import Watch, keep_alive
+from microrpc.program.lifetimes import Watch, keep_alive, reachable
 from microrpc.program.reference import Ref, pointee
 from microrpc.program.staging import Stage
 from microrpc.program.values import Pointer, Struct, follow
@@ -47,7 +48,7 @@ class Batch:
         if index and (self._alone or index == self._most):
             return False
         if isinstance(call, Arguments):
-            if index and (call.alone or any(map(stage.conflicts, call.host_data))):
+            if index and (call.alone or any(map(stage.conflicts, call.host_data.values()))):
                 return False
             self._alone = call if call.alone else None
         try:
@@ -58,10 +59,14 @@ class Batch:
                 packed = self._remote.pack_addresses(room.address) + packed
             self._entry.check_fits(self._size + len(packed), index + 1)
         except (OutOfMemory, ValueError):
-            if not index:
+            if index:
+                stage.drop_from(index)
+                return False
+            if self._alone or not stage.guard:
                 raise
-            stage.drop_from(index)
-            return False
+            stage.clear()
+            stage.guard, self._most = b"", 1  # a table function's arrays may fill the memory
+            return self.add(call)
         self.packed.append(packed)
         self._size += len(packed)
         return True
@@ -104,23 +109,28 @@ class Batch:
         return spans
 
     def _finish(self, results: list[Any], copy_back: bool) -> list[Any]:
-        """Check the outputs. After a call that went alone, keep what C now points into."""
+        """Check the outputs. Even if they are faulty, what C now points into is kept."""
+        stage, call, code = self._stage, self._alone, self._entry.code
+        results = [self._follow(call, results[0])] if call else results
         try:
-            self._stage.finish(self._entry.context, copy_back)
+            stage.finish(self._entry.context, copy_back)
         except DeviceError as error:
+            kept = reachable([*call.given, code or self._remote.epoch]) if call else []
+            stage.allocations = [copy for copy in stage.allocations if copy not in kept]
             if len(results) == 1:
                 error.index = None
             elif later := len(results) - 1 - (error.index or 0):
                 error.add_note(f"the {later} calls after it, in the same request, had run too")
             raise
-        if not (call := self._alone):
-            return results
-        result, home = results[0], self._entry.code or self._remote.epoch
-        given = [*call.given, *self._stage.allocations]
+        return results
+
+    def _follow(self, call: Arguments, result: Any) -> Any:
+        """What C in flash keeps in its own memory lives as long as the pointer that it returns."""
+        remote, given = self._remote, [*call.given, *self._stage.allocations]
+        home = self._entry.code or Lifetime(remote.epoch.holder, remote.epoch)
         if self._result.kind == "pointer" and result is not None:
-            known = given + [kept for owner in given for kept in owner.kept.values()]
-            result = follow(pointee(self._result, self._remote, result, [*known, home]), True)
+            result = follow(pointee(self._result, remote, result, [*reachable(given), home]), True)
             if isinstance(result, Pointer) and given and result._ref.owner is home:
                 call.watches += Watch.of(result._ref)  # C made it, perhaps around an argument
         keep_alive(call.watches, [*given, home], follow=bool(call.host_data) or len(given) > 1)
-        return [Struct(self._returned) if self._returned else result]
+        return Struct(self._returned) if self._returned else result

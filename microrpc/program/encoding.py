@@ -20,16 +20,6 @@ class Encoder:
 
     def __init__(self, remote: Remote) -> None:
         self.remote = remote
-        self.host_data: dict[object, HostData] = {}
-
-    def lend(self, data: HostData) -> HostData:
-        """An array that is mentioned twice is one copy, which is writable if either mention is."""
-        known = self.host_data.setdefault(data.identity, data)
-        known.alignment = max(known.alignment, data.alignment)
-        if data.writable and (data.takes_changes or not known.writable):
-            known.name, known.array = data.name, data.array
-            known.writable, known.takes_changes = True, data.takes_changes
-        return known
 
     def encode(self, ctype: CType, value: object, what: str, extra: int = 0) -> HostData:
         """As in C, what is not given is zero."""
@@ -61,7 +51,7 @@ class Encoder:
         data = self._host_data(ctype, value, what)
         data.name, data.writable = name, not ctype.to_const
         data.alignment = target.innermost.alignment
-        return self.lend(data)
+        return data
 
     def _host_data(self, pointer: CType, value: object, what: str) -> HostData:
         target = pointer.element
@@ -89,7 +79,7 @@ class Encoder:
         if ctype.kind == "pointer":
             found = self.pointer(ctype, value, what, what)
             if isinstance(found, HostData):
-                into.links[offset] = found
+                into.links[offset], found.identity = found, found  # a copy of its own
                 return
             if found[1]:
                 into.kept[offset] = found[1]

@@ -22,6 +22,7 @@ from microrpc.timing import Timing
 
 _PLAIN = frozenset([int, float])
 _KINDS = {"enum": "enum", "struct": "struct", "union": "struct", "bytes": "bytes"}
+_POINTED = {"function": "function", "pointer": "pointers"}
 
 
 class Parameter(NamedTuple):
@@ -31,7 +32,7 @@ class Parameter(NamedTuple):
     type: str
     """As the signature spells it."""
     kind: str
-    """One of "number", "enum", "struct", "bytes", "function", "text" (a `char *`) or "array"."""
+    """One of "number", "enum", "struct", "bytes", "function", "text", "array" or "pointers"."""
     dtype: DType | None
     """Of the number, or of the array's elements. None where there is no single one."""
     writable: bool
@@ -196,7 +197,8 @@ def _describe(parameter: Declared) -> Parameter:
     name, ctype, spelling, _ = parameter
     element, dtype = (ctype.target or ctype).innermost, None
     with contextlib.suppress(TypeError, ValueError):
-        dtype = None if element.kind == "pointer" else dtype_of(element)
-    pointed = "text" if element.is_char else "function" if element.kind == "function" else "array"
+        dtype = dtype_of(element)
+    pointed = "text" if element.is_char else _POINTED.get(element.kind, "array")
     kind = pointed if ctype.target else _KINDS.get(ctype.kind, "number")
-    return Parameter(name, spelling, kind, dtype, kind in ("array", "text") and not ctype.to_const)
+    writable = kind in ("array", "text", "pointers") and not ctype.to_const
+    return Parameter(name, spelling, kind, dtype, writable)

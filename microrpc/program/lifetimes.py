@@ -61,15 +61,20 @@ class Watch:
         return targets
 
 
-def keep_alive(watches: list[Watch], given: list[Lifetime], follow: bool) -> None:
-    """`given` is the memory that the call had. With `follow`, go on to the structs pointed to."""
-    known, listed = list(given), set(given)
-    for owner in known if watches else ():  # which grows meanwhile
+def reachable(owners: list[Lifetime]) -> list[Lifetime]:
+    """These, and all that they keep, of what has not ended."""
+    known, listed = list(owners), set(owners)
+    for owner in known:  # which grows meanwhile
         known += (new := set(owner.kept.values()) - listed)
         listed |= new
-    known = [owner for owner in known if not owner.ended_by]
+    return [owner for owner in known if not owner.ended_by]
+
+
+def keep_alive(watches: list[Watch], given: list[Lifetime], follow: bool) -> None:
+    """`given` is the memory that the call had. With `follow`, go on to the structs pointed to."""
+    known = reachable(given) if watches else []
     seen = {watch.ref.address for watch in watches}
-    for watch in watches:  # likewise
+    for watch in watches:  # which grow meanwhile
         for target in watch.update(known):
             if follow and target.address not in seen and len(seen) < _MOST_STRUCTS:
                 seen.add(target.address)

@@ -51,8 +51,7 @@ def _interface_in_flash(remote: Remote) -> Interface:
 def load(remote: Remote, sources: Sources, heap: int | None) -> Module:
     if not sources.files and not sources.functions:
         raise ValueError("load_module needs sources, or functions to find with search")
-    if heap is not None:
-        heap = check_integer("heap", heap, 0)
+    heap = None if heap is None else check_integer("heap", heap, 0)
     name = sources.files[0].name if sources.files else ", ".join(sources.functions or ())[:40]
     require_loader(remote)
     compiled = compile_sources(compiler_for(remote.info.abi), sources, in_flash=False)

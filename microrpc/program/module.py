@@ -24,6 +24,7 @@ from microrpc.program.values import Pointer, Struct, Variable
 from microrpc.text import suggest
 from microrpc.toolchain.linker import read_module
 
+_BYTE = {"char": CType("int", "char", 1)}  # to `new` and `dtype`, alike on every board
 _VOID_POINTER = CType("pointer", target=VOID)
 # C that has these names keeps them as attributes, as it did before Module had them.
 _YIELDING = ("cast", "elf")
@@ -64,8 +65,7 @@ class Module:
     def __getattribute__(self, name: str) -> Any:
         return self[name] if name in _YIELDING and name in self else super().__getattribute__(name)
 
-    def __getattr__(self, name: str) -> Any:
-        return self[name]
+    __getattr__ = __getitem__
 
     def __setattr__(self, name: str, value: object) -> None:
         if name not in Module.__slots__:
@@ -114,7 +114,7 @@ class Module:
         `address` is a number, or a pointer, struct, global or tensor. Where it lies in a tensor, a
         module or a value from `new`, the pointer keeps that alive, and cannot leave it.
         """
-        ctype, remote = self._type(type), self._remote
+        ctype, remote = self._type(type, {}), self._remote
         if ctype.kind != "pointer":
             raise TypeError(f"cast needs the type of a pointer, such as '{ctype} *', not {type!r}")
         with remote.lock:
@@ -171,7 +171,8 @@ class Module:
         entry = Entry(remote, row, name, code=self._allocation, thunk=thunk)
         return Function(interface.functions[name], entry, ref if ref.address else None)
 
-    def _type(self, text: str) -> CType:
+    def _type(self, text: str, more: dict[str, CType] = _BYTE) -> CType:
         abi = Abi.parse(self._remote.info.abi)
         assert abi  # or nothing could have been compiled for it
-        return parse_type(text, self._interface.types, abi.family.sizes, f"module {self._name}")
+        named = self._interface.types | more
+        return parse_type(text, named, abi.family.sizes, f"module {self._name}")

@@ -2,8 +2,9 @@
 
 import itertools
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class HostData:
 
     def __post_init__(self) -> None:
         array, address = self.array, self.array.__array_interface__["data"][0]
-        self.identity = address, array.shape, array.strides, array.dtype, self.dtype
+        self.identity: object = address, array.shape, array.strides, array.dtype, self.dtype
         """Equal for the same elements of the same memory, which share one copy."""
 
     def to_bytes(self) -> bytearray:
@@ -70,20 +71,23 @@ class _Staged(NamedTuple):
     """Where an output lands first, so that a call that fails leaves the array as it was."""
 
 
-class Stage:
+class Stage(AbstractContextManager["Stage"]):
     """The copies for one request. Afterwards each lives on only if something points to it."""
 
     def __init__(self, remote: Remote) -> None:
         self._remote = remote
         self._staged: dict[object, _Staged] = {}
         self.allocations: list[Allocation] = []
-
-    def __enter__(self) -> Self:
-        return self
+        self.guard = GUARD
 
     def __exit__(self, failure: object, *_: object) -> None:
-        for allocation in self.allocations if failure else ():
-            allocation.free()  # the traceback would keep it
+        if failure:
+            self.clear()  # the traceback would keep the copies
+
+    def clear(self) -> None:
+        self._staged.clear()
+        while self.allocations:
+            self.allocations.pop().free()
 
     def allocate(self, size: int, holder: str, alignment: int) -> Allocation:
         self.allocations.append(self._remote.allocator().allocate(size, holder, alignment))
@@ -102,7 +106,7 @@ class Stage:
         if data.identity not in self._staged:
             raw, targets = self.link(data)
             size = len(raw)
-            raw += GUARD if data.writable else b""
+            raw += self.guard if data.writable else b""
             copy = self.allocate(len(raw) or 1, f"the copy of {data.name}", data.alignment)
             copy.nbytes = size
             copy.keep(copy.address, size, targets)
@@ -130,14 +134,14 @@ class Stage:
 
     def reads(self, only_guards: bool = False) -> list[Span]:
         spans = [s.sent._replace(data=memoryview(s.received)) for s in self._outputs()]
-        return [span.split(span.size - len(GUARD))[1] for span in spans] if only_guards else spans
+        return [s.split(s.size - len(self.guard))[1] for s in spans] if only_guards else spans
 
     def finish(self, context: str, copy_back: bool = True) -> None:
         """After the reads, check each call's outputs and copy them back. A fault has `index`."""
         for call, group in itertools.groupby(self._outputs(), lambda staged: staged.call):
             changed = []
             for data, _, copy, sent, received in group:
-                if not received.endswith(GUARD):
+                if not received.endswith(self.guard):
                     what = f"wrote past the {data.array.size} elements of {data.name}"
                     message = f"{context}: it {what}. Other memory may be damaged too."
                     raise _fault(message, "overrun", copy.address + copy.nbytes, call)

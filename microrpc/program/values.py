@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterator, Sized
+from itertools import count
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -93,7 +94,8 @@ class Variable(_WithFields):
     __slots__ = ()
 
     def __iter__(self) -> Iterator[Any]:
-        return (item for item in load(self._ref))
+        found = load(self._ref)
+        return map(self.__getitem__, count()) if isinstance(found, Pointer) else iter(found)
 
 
 class CArray(_View):

@@ -1,8 +1,8 @@
 """The user's code, compiled through the cache, and ready to be linked."""
 
 from collections import ChainMap
-from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from microrpc.elf.interface import Interface
 from microrpc.toolchain.cache import digest, is_whole, recall, remember
@@ -12,8 +12,7 @@ from microrpc.toolchain.options import Sources
 from microrpc.toolchain.search import source_files
 
 
-@dataclass(frozen=True)
-class Compiled:
+class Compiled(NamedTuple):
     compiler: Compiler
     interface: Interface
     objects: list[Path]
@@ -38,7 +37,7 @@ def compile_sources(compiler: Compiler, sources: Sources, in_flash: bool) -> Com
     """Runs no compiler, and reads no DWARF, if nothing that it read last time has changed."""
     # Any file of a library may come to define a symbol, but they are too many to read each time.
     library = [(path, path.stat().st_mtime_ns) for path in source_files(sources.search)]
-    key = in_flash, astuple(sources), library, _code_stamp()
+    key = in_flash, sources, library, _code_stamp()
     made = recall(compiler, key)
     if made is None or not all(map(is_whole, made[1])):
         from microrpc.toolchain.resolve import Resolver  # pyelftools is slow to import

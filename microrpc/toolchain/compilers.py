@@ -8,8 +8,8 @@ import shlex
 import shutil
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from microrpc.cpu import Abi
 from microrpc.errors import BuildError
@@ -17,8 +17,7 @@ from microrpc.extras import install_extra
 from microrpc.tools import ON_DEBIAN, find_tool, install_line, run_tool
 
 
-@dataclass(frozen=True)
-class Compiler:
+class Compiler(NamedTuple):
     command: tuple[str, ...]
     """The program, and the flags that choose the target."""
     abi: Abi
@@ -57,17 +56,14 @@ def compiler_for(abi: str) -> Compiler:
 
 def _gcc(abi: Abi, flags: tuple[str, ...]) -> Compiler:
     gcc = find_tool(*abi.family.compilers)
+    specs = [n for n in abi.family.c_libraries if os.path.isabs(_ask(gcc, f"-print-file-name={n}"))]
+    if not specs:
+        advice = ON_DEBIAN + install_line(Path(gcc).stem)
+        raise BuildError(f"{Path(gcc).name} has no C library.{advice}")
     link_flags = ("-nostartfiles", "-Wl,--gc-sections", "-lm")
-    command = gcc, *flags, _c_library(gcc, abi.family.c_libraries)
+    command = gcc, *flags, f"--specs={specs[0]}"
     objcopy = "objcopy".join(gcc.rsplit("gcc", 1))
     return Compiler(command, abi, link_flags, (*link_flags, "-Wl,--no-demangle"), objcopy=objcopy)
-
-
-def _c_library(gcc: str, specs: Sequence[str]) -> str:
-    for name in specs:
-        if os.path.isabs(_ask(gcc, f"-print-file-name={name}")):
-            return f"--specs={name}"
-    raise BuildError(f"{Path(gcc).name} has no C library.{ON_DEBIAN}{install_line(Path(gcc).stem)}")
 
 
 def _cc(abi: Abi, flags: tuple[str, ...]) -> Compiler:

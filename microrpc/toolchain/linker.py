@@ -11,7 +11,7 @@ from typing import NamedTuple
 from microrpc.cpu import Abi
 from microrpc.errors import BuildError
 from microrpc.paths import FIRMWARE
-from microrpc.toolchain.cache import Object, compile_object, link_elf, make_once, store_text
+from microrpc.toolchain.cache import link_elf, make_once, store_text
 from microrpc.toolchain.compilers import Compiler
 from microrpc.toolchain.options import FLAGS
 
@@ -59,11 +59,6 @@ def first_site(abi: str, emulated: bool, start: int, free: int) -> Site:
     known = Abi.parse(abi)
     page = known.family.code_page if known and emulated and free >= _ROOM_FOR_PAGES else 16
     return Site(start + -start % page, page)
-
-
-def runtime_objects(compiler: Compiler) -> list[Object]:
-    sources = [FIRMWARE / "module" / "entry.c", *sorted(FIRMWARE.glob("runtime/*.c"))]
-    return [compile_object(compiler, source, RUNTIME_FLAGS) for source in sources]
 
 
 def link_module(

@@ -4,8 +4,8 @@ import os
 import re
 import string
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from microrpc.errors import BuildError
 from microrpc.paths import FIRMWARE
@@ -38,8 +38,7 @@ _ONE_THREAD = ("-D_Thread_local=", "-D__thread=")
 _CPP_FLAGS = ("-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics")
 
 
-@dataclass(frozen=True)
-class Sources:
+class Sources(NamedTuple):
     """The user's code, and how to compile it."""
 
     files: tuple[Path, ...]

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from microrpc.elf.file import ElfFile, Symbol
 from microrpc.elf.interface import ENTRY_PREFIX, THUNK_PREFIX, Interface
 from microrpc.errors import BuildError
 from microrpc.extras import install_extra
+from microrpc.paths import FIRMWARE
 from microrpc.text import some_of, suggest
 from microrpc.toolchain import linker, options
 from microrpc.toolchain.cache import Object, compile_object, digest, store_text
@@ -46,6 +47,7 @@ class Resolver:
         if compiler.libc_flags is None:
             raise BuildError(f"your own C for x86 needs microrpc[x86]. {install_extra('x86')}")
         self._compiler, self._sources, self._in_flash = compiler, sources, in_flash
+        self._compile_ours = cache(partial(compile_object, compiler, flags=linker.RUNTIME_FLAGS))
         self._search = Search(sources.search)
         self._units: list[_Unit] = []
         self._tried: dict[Path, _Unit | BuildError] = {}
@@ -68,13 +70,10 @@ class Resolver:
         parameters = (p for function in interface.functions.values() for p in function.parameters)
         packed = {p.type for p in parameters if aligns and self._is_packed(p)}
         text = write_thunks(interface, self._entries, packed)
-        thunks = self._generated(text + (write_table(interface) if self._in_flash else ""))
-        objects = [*(unit.object for unit in self._units), thunks]
+        thunks = store_text(text + (write_table(interface) if self._in_flash else ""), ".c")
+        objects = [*(unit.object for unit in self._units), self._compile_ours(thunks)]
         roots = [THUNK_PREFIX + n for n, f in interface.functions.items() if not f.problem] + roots
         return objects + ([] if self._in_flash else self._support()), interface, roots
-
-    def _generated(self, text: str) -> Object:
-        return compile_object(self._compiler, store_text(text, ".c"), linker.RUNTIME_FLAGS)
 
     def _read_interface(self, debug: DebugInfo, wanted: list[str]) -> Interface:
         """A name is looked up in the file that supplies it: another may have a namesake."""
@@ -87,8 +86,9 @@ class Resolver:
             suppliers = [unit for unit in self._units if symbol in unit.defined]
             unit = max(suppliers, key=lambda unit: unit.defined[symbol].binding != "weak")
             found = debug.definition(name, [unit.compiled_as])
-            if not found and symbol != name:
-                found = debug.pointee(symbol, name)
+            if not found and symbol != name:  # a header declares it, and the link found the rest
+                linked = [unit.compiled_as for unit in self._units if name in unit.defined]
+                found = debug.definition(name, linked) or debug.pointee(symbol, name)
             found = found or debug.declaration(name, units)
             if isinstance(found, Prototype):
                 interface.functions[name] = found
@@ -193,15 +193,12 @@ class Resolver:
         error = next((error for error in errors if isinstance(error, BuildError)), None)
         return f"\nThe file that seems to define it does not compile: {error}" if error else ""
 
-    @cached_property
-    def _runtime(self) -> list[Object]:
-        return linker.runtime_objects(self._compiler)
-
     def _support(self) -> list[Object]:
         """What the user's code needs as a module."""
         imports = "".join(f"MRPC_IMPORT({name});\n" for name in self._imports)
-        borrowed = [self._generated(f'#include "module.h"\n{imports}')] if imports else []
-        return self._runtime + borrowed
+        sources = [FIRMWARE / "module" / "entry.c", *sorted(FIRMWARE.glob("runtime/*.c"))]
+        sources += [store_text(f'#include "module.h"\n{imports}', ".c")] if imports else []
+        return list(map(self._compile_ours, sources))
 
     def _link_until_complete(self, roots: list[str]) -> Path:
         """Only the linker knows which missing symbols matter: it drops what is not reached."""
@@ -214,7 +211,12 @@ class Resolver:
                 if not (missing := linker.undefined_symbols(error)):
                     raise
                 if not self._supply_some(list(missing)):
-                    raise self._missing(missing) from None
+                    needs = [f"{n}, which {who or 'the code'} needs" for n, who in missing.items()]
+                    raise BuildError(
+                        f"nothing defines {some_of(needs, 8, '; nor ')}. Add the file that does to"
+                        " the sources, name its folder in search=, or leave out what needs it with"
+                        f" functions=.{self._search_failure(next(iter(missing)))}"
+                    ) from None
 
     def _supply_some(self, missing: list[str]) -> bool:
         """Try the quick and likely sources of symbols first. Return whether any had something."""
@@ -242,11 +244,3 @@ class Resolver:
             self._imports += found
             return True
         return from_search(self._search.possible)
-
-    def _missing(self, missing: dict[str, str]) -> BuildError:
-        needs = [f"{name}, which {who or 'the code'} needs" for name, who in missing.items()]
-        return BuildError(
-            f"nothing defines {some_of(needs, 8, '; nor ')}. Add the file that does to"
-            " the sources, name its folder in search=, or leave out what needs it with"
-            f" functions=.{self._search_failure(next(iter(missing)))}"
-        )

@@ -1,6 +1,5 @@
 """Build firmware: the server, the stock application, a board, and the user's sources."""
 
-import dataclasses
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -60,7 +59,7 @@ def link_firmware(
     manifest: Board, user: Sources, buffers: tuple[int | None, int | None], stack_size: int | None
 ) -> Firmware:
     packet_size, rx_buffer = _buffer_sizes(manifest, *buffers)
-    user = dataclasses.replace(user, cflags=usable_flags(manifest.cflags) + user.cflags)
+    user = user._replace(cflags=usable_flags(manifest.cflags) + user.cflags)
     stack = (manifest.stack_size or 1 << 20) if stack_size is None else stack_size
     stack = -(-check_integer("stack_size", stack, MIN_STACK_SIZE) // 16) * 16
     compiler = find_compiler(manifest.abi)

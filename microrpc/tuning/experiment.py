@@ -1,7 +1,7 @@
 """All that a run's trials have in common, and the building of one variant."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -59,7 +59,7 @@ class Experiment:
 
     def sources_for(self, config: Config) -> Sources:
         defines = sorted([*self.sources.defines, *define_flags(config)])
-        return replace(self.sources, defines=tuple(defines))
+        return self.sources._replace(defines=tuple(defines))
 
     def check_unchanged(self, variant: Variant) -> None:
         """A result for newer sources must not be ranked, or recorded, as this variant's."""

@@ -5,7 +5,6 @@ import logging
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -77,7 +76,7 @@ def tune(
         raise ValueError(f"{both[0]} is both in space and in define. Leave it out of one.")
     inputs = Inputs(args)
     experiment = Experiment(
-        replace(sources, functions=tuple(dict.fromkeys([function, *(sources.functions or ())]))),
+        sources._replace(functions=tuple(dict.fromkeys([function, *(sources.functions or ())]))),
         function,
         inputs,
         Expectation(expect, inputs.values, rtol, atol),

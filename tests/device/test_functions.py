@@ -204,6 +204,16 @@ def test_map_works_in_the_memory_that_one_call_needs(mcu):
     assert ballast.device.free_bytes == 96
 
 
+def test_a_calls_arrays_may_fill_the_memory(mcu):
+    ballast = mcu.empty(mcu.cpu().total_bytes - 256, "uint8")
+    x, y = np.ones((2, 32), "f4")
+    saxpy = mcu.get_function("saxpy")
+    saxpy(2, x, y)
+    saxpy.map([2, 2], [x, x], [y, y])
+    assert saxpy.time(2, x, y).samples
+    assert (y.tolist(), ballast.device.free_bytes) == ([7] * 32, 256)
+
+
 def test_writing_past_a_tensor_is_a_fault_that_names_the_parameter(mcu):
     spill, rows = mcu.get_function("spill"), np.zeros((4, 5), "int16")
     for call in (spill, spill.time):

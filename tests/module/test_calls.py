@@ -224,10 +224,10 @@ def test_parameters_say_what_each_argument_is(load):
         ("d", "char *", "text", True),
         ("g", "s", "struct", False),
         ("h", "void *", "array", True),
-        ("i", "int16_t **", "array", True),
+        ("i", "int16_t **", "pointers", True),
     ]
     dtypes = {p.name: p.dtype for p in module.f.parameters}
-    assert (dtypes["c"].name, dtypes["h"], dtypes["i"]) == ("float32", None, None)
+    assert (dtypes["c"].name, dtypes["h"], dtypes["i"].kind) == ("float32", None, "u")
 
 
 def test_map_reads_each_array_when_its_call_is_made(load):

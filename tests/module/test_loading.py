@@ -71,6 +71,14 @@ def test_search_compiles_only_what_is_missing(mcu, write):
     assert mcu.load_module([], functions=["lone"], search=library).lone() == 9
 
 
+def test_a_name_that_only_the_link_finds_has_the_types_of_its_definition(mcu, write):
+    header = write("lib/api.h", "struct op; int mac_f(struct op *, int);")
+    text = "struct op { int v; };\n#define DEF(n) int n##_f(struct op *op, int gain)\n"
+    write("lib/impl.c", text + "DEF(mac) { return op->v * gain; }")
+    module = mcu.load_module(header, functions=["mac_f"], search=header.parent)
+    assert module.mac_f({"v": 2}, gain=3) == 6
+
+
 def test_errors_say_what_is_wrong_and_leave_no_memory_held(load, mcu):
     with pytest.raises(microrpc.BuildError, match=r"(?s)code\.c:4.*nonsense"):
         load("int f(void) { return nonsense; }")
@@ -153,6 +161,16 @@ def test_functions_in_flash_need_no_compiler_and_no_elf(board, write, monkeypatc
             functions["scale"]([1, 2, 3], y, 3)
         session.reset()
         assert functions["version"]() == "1.0"
+
+
+def test_what_c_in_flash_keeps_returns_with_the_pointer_that_it_gave(board, write):
+    text = "static struct s { const int *w; } one; struct s *make(const int *w)"
+    firmware = microrpc.build(board, write("a.c", text + "{ one.w = w; return &one; }"))
+    with wired(firmware) as (session, _):
+        made = session.functions["make"]([5] * 100)
+        assert (made.w[99], len(session.allocations)) == (5, 1)
+        del made
+        assert session.allocations == []
 
 
 def test_a_board_from_another_computer_loads_modules_by_its_port_alone(

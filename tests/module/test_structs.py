@@ -230,3 +230,57 @@ def test_values_go_stale_with_their_memory_and_stay_in_their_session(load, mcu, 
     for use in (lambda: state.n, lambda: module.shared.n, lambda: module.tap(state)):
         with pytest.raises(microrpc.StaleHandle, match="clear"):
             use()
+
+
+def soil(session):
+    """Overwrite what was freed last."""
+    return [session.array(np.full(16, 0x55, "u1")) for _ in range(16)]
+
+
+def test_each_mention_of_an_array_in_a_list_or_a_struct_is_a_copy_of_its_own(load):
+    module = load("""
+        typedef struct { int32_t *a, *b; } two;
+        int poke(two *t) { *t->a = 1; *t->b = 2; return *t->a; }
+        int rows(int32_t **r) { return ++*r[0] + ++*r[1] + ++*r[2]; }
+    """)
+    zeros = np.zeros(4, "i4")
+    assert module.poke(module.new("two", a=zeros, b=zeros)) == 1
+    assert module.rows([zeros] * 3) == 3
+
+
+def test_a_returned_pointer_keeps_what_it_reached_through_several_structs(load, mcu):
+    module = load("""
+        typedef struct { const int32_t *w; } inner; typedef struct { inner *i; } outer;
+        const int32_t *deep(const outer *o) { return o->i->w; }
+    """)
+    pointer = module.deep({"i": module.new("inner", w=[7])})
+    assert soil(mcu)
+    assert pointer[0] == 7
+
+
+@pytest.mark.parametrize(("array", "index"), [([7, 7], 0), (np.full(2, 7, "i4"), 2)])
+def test_what_c_stored_in_a_struct_outlives_a_faulty_output(load, mcu, array, index):
+    module = load("""
+        typedef struct { int32_t *kept; } holder;
+        void keep(holder *h, int32_t *p, int i) { h->kept = p; p[i] = 9; }
+    """)
+    holder = module.new("holder")
+    with pytest.raises(microrpc.DeviceFault):
+        module.keep(holder, array, index)
+    assert soil(mcu)
+    assert holder.kept[1] == 7
+
+
+def test_a_struct_has_the_name_of_its_innermost_typedef_in_every_file(mcu, write):
+    write("t.h", "typedef struct { int v; } base_t; typedef volatile base_t handle_t;")
+    a = write("a.c", '#include "t.h"\nvoid init(handle_t *h) { h->v = 4; }')
+    b = write("b.c", '#include "t.h"\nint get(const base_t *h) { return h->v; }')
+    module = mcu.load_module([a, b])
+    module.init(handle := module.new("handle_t"))
+    assert module.get(handle) == 4
+
+
+def test_a_global_pointer_is_iterated_by_index(load):
+    module = load("typedef int maß; maß table[] = {1, 2, 3}, *first = table;")
+    assert [item for _, item in zip(range(3), module.first, strict=False)] == [1, 2, 3]
+    assert module.dtype("maß") == "i4"

@@ -226,5 +226,7 @@ def test_the_sizes_in_a_familys_record_are_the_compilers(load):
     names = ["char", "short", "int", "long", "long long", "size_t", "intptr_t", "double", "void *"]
     checks = ", ".join(f"sizeof({name})" for name in names)
     module = load(f"const uint8_t sizes[] = {{{checks}, (char)-1 < 0}};")
-    found = [module.dtype(name).itemsize for name in names] + [module.dtype("char").kind == "i"]
+    byte = module.new("char", value=255)
+    found = [module.dtype(name).itemsize for name in names] + [module.cast("char *", byte)[0] < 0]
+    assert byte.value == 255
     assert module.sizes.value.tolist() == found

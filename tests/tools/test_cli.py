@@ -136,6 +136,18 @@ def test_call_shows_the_text_and_the_structs_that_c_writes(tmp_path):
     assert "too large" in run("call", "native", "saxpy", 1, "[1e999]", "[1]", status=1)
 
 
+def test_call_takes_lists_of_addresses_and_of_structs_with_bit_fields(tmp_path):
+    (source := tmp_path / "a.c").write_text(
+        """
+        typedef struct { unsigned a : 3, b : 5; } bits;
+        int f(int **out, const bits *p) { *out = (int *)8; return p->a + p->b; }
+        """
+    )
+    assert run("call", "native", "f", "[0]", '[{"a":1,"b":2}]', "--source", source) == (
+        "3\nout = [8]\n"
+    )
+
+
 def test_bench_measures_both_ways():
     figures = json.loads(run("bench", "native", "--seconds=0.05", "--json"))
     assert min(figures["bytes_sent"], figures["bytes_received"]) > figures["transfer_bytes"] > 0
