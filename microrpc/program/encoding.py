@@ -79,7 +79,7 @@ class Encoder:
         if ctype.kind == "pointer":
             found = self.pointer(ctype, value, what, what)
             if isinstance(found, HostData):
-                into.links[offset], found.identity = found, found  # a copy of its own
+                into.links[offset], found.identity = found, object()  # a copy of its own
                 return
             if found[1]:
                 into.kept[offset] = found[1]

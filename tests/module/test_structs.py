@@ -258,6 +258,20 @@ def test_a_returned_pointer_keeps_what_it_reached_through_several_structs(load, 
     assert pointer[0] == 7
 
 
+def test_what_a_nested_dict_points_to_returns_without_the_collector(load, mcu):
+    module = load("""
+        typedef struct { const int32_t *w; } inner; typedef struct { inner *i; } outer;
+        int first(const outer *o) { return *o->i->w; }
+    """)
+    before = mcu.cpu().free_bytes
+    gc.disable()
+    try:
+        assert module.first({"i": {"w": mcu.zeros(100, "i4")}}) == 0
+        assert mcu.cpu().free_bytes == before
+    finally:
+        gc.enable()
+
+
 @pytest.mark.parametrize(("array", "index"), [([7, 7], 0), (np.full(2, 7, "i4"), 2)])
 def test_what_c_stored_in_a_struct_outlives_a_faulty_output(load, mcu, array, index):
     module = load("""
