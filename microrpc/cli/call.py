@@ -1,6 +1,5 @@
 """`microrpc call`."""
 
-import cmath
 import os
 import re
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ import click
 import numpy as np
 
 from microrpc.cli.common import json_option, macros_of, print_json, with_session
-from microrpc.cli.values import UNREADABLE, for_json, read_value, refuse_option
+from microrpc.cli.values import UNREADABLE, check_range, for_json, read_value, refuse_option
 from microrpc.dtypes import as_array
 from microrpc.program.function import Function, Parameter
 from microrpc.program.values import Struct
@@ -132,8 +131,7 @@ def _parse(parameter: Parameter, text: str) -> object:
             return _parse_data(parameter, text)
         if dtype.kind in "fc":
             number = float(text) if dtype.kind == "f" else complex(text)
-            if cmath.isinf(number) and "inf" not in text.lower():
-                raise OverflowError(f"{text[:80]} is too large for {what}")
+            check_range(number, text, what)
             return number
         if dtype.kind == "b":
             return _TRUTH[text.lower()]

@@ -1,5 +1,6 @@
 """How the commands read a value from the command line, and give one as JSON."""
 
+import cmath
 import json
 import math
 import re
@@ -33,9 +34,14 @@ def read_value(text: str) -> object:
 
 
 def _finite(text: str) -> float:
-    if math.isinf(number := float(text)) and "inf" not in text.lower():
-        raise OverflowError(f"{text[:80]} is too large for a float")
+    check_range(number := float(text), text, "a float")
     return number
+
+
+def check_range(number: complex, text: str, what: str) -> None:
+    """Python reads a number that is too large as infinity."""
+    if cmath.isinf(number) and "inf" not in text.lower():
+        raise OverflowError(f"{text[:80]} is too large for {what}")
 
 
 def load_array(path: str) -> Array:

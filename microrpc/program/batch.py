@@ -58,11 +58,11 @@ class Batch:
                 self._returned = Ref(result, self._remote, room.address, room)
                 packed = self._remote.pack_addresses(room.address) + packed
             self._entry.check_fits(self._size + len(packed), index + 1)
-        except (OutOfMemory, ValueError):
+        except (OutOfMemory, ValueError) as error:
             if index:
                 stage.drop_from(index)
                 return False
-            if self._alone or not stage.guard:
+            if self._alone or not stage.guard or not isinstance(error, OutOfMemory):
                 raise
             stage.clear()
             stage.guard, self._most = b"", 1  # a table function's arrays may fill the memory

@@ -16,7 +16,7 @@ from microrpc.text import suggest
 
 
 class Encoder:
-    """Checks the values of one call or one assignment, and gathers the host data among them."""
+    """Checks values for one session, and makes bytes or host data of them."""
 
     def __init__(self, remote: Remote) -> None:
         self.remote = remote

@@ -36,9 +36,8 @@ class Inputs:
             value = values[position]
             if kind not in ("array", "text") or dtype is None or dtype.names:
                 continue
-            if isinstance(value, list | tuple | range) and str not in map(
-                type, value
-            ):  # enums' names
+            # Strings are the names of an enum's constants, which the call itself converts.
+            if isinstance(value, list | tuple | range) and str not in map(type, value):
                 values[position] = as_array(value, dtype, f"argument {name!r} of {function.name}")
         return values
 
